@@ -1,0 +1,45 @@
+"""Regression with censored covariates."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from censreg import datasets, laws, simulate
+    from censreg.api import glm, logit, negativebinomial, ols, poisson, probit
+    from censreg.censored import Censored
+    from censreg.errors import (
+        CensregError,
+        CensregWarning,
+        ConvergenceError,
+        DataError,
+        FormulaError,
+        NotApplicableError,
+        OptionError,
+    )
+    from censreg.laws import LocationScaleLaw
+
+__version__ = "0.1.0"
+
+_SUBMODULES = ("datasets", "laws", "simulate")
+_EXPORTS = {
+    "api": "glm logit negativebinomial ols poisson probit",
+    "censored": "Censored",
+    "errors": "CensregError CensregWarning ConvergenceError DataError FormulaError "
+    "NotApplicableError OptionError",
+    "laws": "LocationScaleLaw",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+__all__ = [*_HOMES, *_SUBMODULES]
+
+
+def __getattr__(name: str) -> Any:
+    # statsmodels and scikit-learn take a second to import, so each loads on first use.
+    if name in _SUBMODULES:
+        return import_module(f"censreg.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"censreg.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'censreg' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

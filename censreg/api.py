@@ -1,0 +1,140 @@
+"""The model functions: from a formula, data and a method's name to a model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from censreg.errors import OptionError, listing
+from censreg.formula.namespace import caller_scope
+from censreg.formula.recipe import freeze
+from censreg.methods import METHODS, model_class
+from censreg.methods.base import Model, Problem
+from censreg.numerics.resampling import Runner
+from censreg.outcomes.base import Outcome
+from censreg.outcomes.counts import LogPoisson, NegativeBinomial
+from censreg.outcomes.normal import NormalOutcome
+from censreg.reading.table import Table
+
+_RUN_OPTIONS = ("random_state", "n_jobs", "progress")
+_ROW_OPTIONS = ("missing", "subset")
+
+
+def ols(formula: str, data: Any, method: str = "auto", **options: Any) -> Model:
+    """Linear regression with censored covariates.
+
+    Parameters
+    ----------
+    formula : str
+        A patsy formula in which ``cens(...)`` stands for a censored covariate's true
+        value. It is evaluated as Python code, as in statsmodels.
+    data : pandas or polars DataFrame, or dict of arrays
+        It is never changed.
+    method : str
+        How to deal with the censoring. The default assumes no law for X wherever
+        exact rows allow.
+    weights, groups, offset : column name or array, optional
+        Sampling weights; the subject of each row; a term with coefficient one.
+    missing : {"drop", "raise"}
+        What to do with a row that has a missing value.
+    subset : array of bool, optional
+        The rows to use.
+    random_state, n_jobs, progress
+        For anything random or repeated. Results never depend on `n_jobs`.
+    eval_env : mapping, optional
+        Where to find the formula's other names; by default, the caller's variables.
+    **options
+        The method's own options, such as `x_model`. One that does not apply is an error.
+
+    Returns
+    -------
+    Model
+        Call its `fit` method.
+
+    Examples
+    --------
+    >>> import censreg
+    >>> data = censreg.simulate.Study().sample(1000, random_state=0)
+    >>> model = censreg.ols("y ~ cens(w, delta) + z", data, method="mle", x_model="weibull")
+    >>> list(model.fit().params.index)
+    ['Intercept', 'cens(w, delta)', 'z']
+    """
+    return build(NormalOutcome(), formula, data, method, options)
+
+
+def logit(formula: str, data: Any, method: str = "auto", **options: Any) -> Model:
+    """Logistic regression of a 0/1 outcome. The arguments are those of `ols`."""
+    from censreg.outcomes.families import binary, links
+
+    return build(binary(links.Logit(), "logit"), formula, data, method, options)
+
+
+def probit(formula: str, data: Any, method: str = "auto", **options: Any) -> Model:
+    """Probit regression of a 0/1 outcome. The arguments are those of `ols`."""
+    from censreg.outcomes.families import binary, links
+
+    return build(binary(links.Probit(), "probit"), formula, data, method, options)
+
+
+def poisson(formula: str, data: Any, method: str = "auto", **options: Any) -> Model:
+    """Poisson regression. The arguments are those of `ols`, and `exposure`."""
+    return build(LogPoisson(), formula, data, method, options)
+
+
+def negativebinomial(formula: str, data: Any, method: str = "auto", **options: Any) -> Model:
+    """Negative binomial (NB2) regression. The arguments are those of `ols`, and `exposure`.
+
+    The fitted overdispersion is ``shapes["alpha"]`` of the results.
+    """
+    return build(NegativeBinomial(), formula, data, method, options)
+
+
+def glm(formula: str, data: Any, method: str = "auto", family: Any = None, **options: Any) -> Model:
+    """A generalised linear model. The other arguments are those of `ols`.
+
+    `family` is a statsmodels Gaussian, Binomial, Poisson, Gamma or InverseGaussian
+    family, with its link. With a log link, `exposure` applies.
+    """
+    from censreg.outcomes.families import from_family
+
+    return build(from_family(family), formula, data, method, options)
+
+
+def build(
+    outcome: Outcome, formula: str, data: Any, method: str, options: Mapping[str, Any]
+) -> Model:
+    """Read the data once, and hand it to the method. A model function must call this directly."""
+    cls, own = model_class(method), dict(options)
+    scope = own.pop("eval_env", None)
+    if not isinstance(scope, Mapping | None):
+        raise OptionError("eval_env must be a dict of the names that the formula uses.")
+    runner = Runner(**{key: own.pop(key) for key in _RUN_OPTIONS if key in own})
+    row_options = {key: own.pop(key) for key in _ROW_OPTIONS if key in own}
+    per_row = {key: own.pop(key, None) for key in ("weights", "groups", *outcome.row_options)}
+    for option in own:
+        if option not in cls.defaults:
+            raise _misplaced(option, method, outcome)
+    formulas = {"x": own.get("x_formula")}
+    if "c_formula" in cls.defaults:
+        formulas["c"] = own.get("c_formula")
+    table = Table(data)
+    recipe, design, response = freeze(
+        formula, table, caller_scope(2) if scope is None else scope, formulas, per_row, **row_options
+    )
+    design = replace(design, y=outcome.read(response))
+    return cls(Problem(recipe, design, outcome, runner, table), **own)
+
+
+def _misplaced(option: str, method: str, outcome: Outcome) -> OptionError:
+    takers = [name for name in METHODS if option in model_class(name).defaults]
+    if takers:
+        return OptionError(
+            f"{option}= does not apply to method={method!r}. Remove it, or use one of the "
+            f"methods that take it: {listing(takers, 20)}."
+        )
+    known = ["weights", "groups", *outcome.row_options, *_ROW_OPTIONS, *_RUN_OPTIONS]
+    return OptionError(
+        f"{option}= is not an option of this {outcome.name} model. With method={method!r} it "
+        f"takes {listing([*model_class(method).defaults, *known], 30)}."
+    )

@@ -1,0 +1,112 @@
+"""A column of values that are known only to lie between two bounds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from censreg.errors import which_rows
+from censreg.typing import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Censored:
+    """Bounds on a true value, one pair per row.
+
+    Parameters
+    ----------
+    lower, upper : ndarray
+        Equal bounds are an exact value, an infinite bound is an open end, and
+        two NaN are a missing value.
+    entry : ndarray, optional
+        Delayed entry: the row is in the data only because its value exceeds this.
+    name : str
+        What messages call the column.
+    labels : pandas.Index, optional
+        What messages call the rows.
+
+    Examples
+    --------
+    >>> lead = Censored.parse(["3.2", "<0.5", "10-20"])
+    >>> lead.lower.tolist(), lead.upper.tolist()
+    ([3.2, -inf, 10.0], [3.2, 0.5, 20.0])
+    """
+
+    lower: Array
+    upper: Array
+    entry: Array | None = None
+    name: str = "X"
+    labels: Any = None
+
+    def __post_init__(self) -> None:
+        for field in ("lower", "upper", "entry"):
+            if getattr(self, field) is not None:
+                object.__setattr__(self, field, np.asarray(getattr(self, field), dtype=float))
+
+    @staticmethod
+    def parse(text: Any, **keywords: Any) -> Censored:
+        """Read laboratory strings such as ``<0.5``, ``>100``, ``10-20`` and ``ND``.
+
+        The keywords are those of ``cens()``: `below` gives the limit for ``ND``,
+        and ``decimal=","`` reads decimal commas.
+        """
+        # The reader builds this class, so it cannot be imported before it.
+        from censreg.reading.forms import read_values
+
+        return read_values(value=text, **keywords)
+
+    def __len__(self) -> int:
+        return len(self.lower)
+
+    @cached_property
+    def exact(self) -> Array:
+        """Rows whose value is known."""
+        return self.lower == self.upper
+
+    @property
+    def missing(self) -> Array:
+        """Rows about which nothing is known."""
+        return np.isnan(self.lower)
+
+    @cached_property
+    def right(self) -> Array:
+        """Rows known only to exceed a bound."""
+        return self.upper == np.inf
+
+    @cached_property
+    def left(self) -> Array:
+        """Rows known only to lie below a bound."""
+        return self.lower == -np.inf
+
+    @property
+    def interval(self) -> Array:
+        """Rows between two different, finite bounds."""
+        return (self.lower < self.upper) & ~self.left & ~self.right
+
+    @cached_property
+    def recorded(self) -> Array:
+        """The exact value, the one finite bound, or the midpoint of an interval."""
+        low = np.where(self.left, self.upper, self.lower)
+        return low + (np.where(self.right, low, self.upper) - low) / 2
+
+    def counts(self) -> dict[str, int]:
+        """Number of exact, left-, right- and interval-censored rows."""
+        kinds = ("exact", "left", "right", "interval")
+        return {kind: int(np.count_nonzero(getattr(self, kind))) for kind in kinds}
+
+    def take(self, rows: Array) -> Censored:
+        """The same column on some of its rows."""
+        return replace(
+            self,
+            lower=self.lower[rows],
+            upper=self.upper[rows],
+            entry=None if self.entry is None else self.entry[rows],
+            labels=None if self.labels is None else self.labels[rows],
+        )
+
+    def which(self, mask: Array) -> str:
+        """Name the rows under `mask`, for a message."""
+        return which_rows(mask, self.labels)

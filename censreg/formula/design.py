@@ -1,0 +1,131 @@
+"""The arrays that every method works from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from censreg.censored import Censored
+from censreg.formula.varying import VaryingColumns
+from censreg.numerics.scaling import Scaling
+from censreg.typing import Array
+
+
+def take_rows(matrix: Array, rows: Array) -> Array:
+    """Rows of a matrix that is stored by column, stored the same way."""
+    return matrix.T.take(rows, axis=1).T
+
+
+@dataclass(frozen=True, eq=False)
+class Covariates:
+    """A standardised design, the intercept first, for the law of X or of its censoring."""
+
+    matrix: Array
+    scaling: Scaling
+    #: Whether some column is a function of the outcome.
+    holds_outcome: bool = False
+
+    @classmethod
+    def of(cls, matrix: Array, names: Sequence[str]) -> Covariates:
+        """Standardise raw columns, and put an intercept before them."""
+        full = np.ones((len(matrix), len(names) + 1), order="F")
+        full[:, 1:] = matrix
+        scaling = Scaling.of(full, ("Intercept", *names))
+        return cls(scaling.apply(full), scaling)
+
+    def take(self, rows: Array) -> Covariates:
+        """The same columns on some of the rows."""
+        return replace(self, matrix=take_rows(self.matrix, rows))
+
+    def select(self, columns: Array) -> Covariates:
+        """Some of the columns."""
+        return replace(self, matrix=self.matrix[:, columns], scaling=self.scaling.select(columns))
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A formula evaluated on data. Every array has one entry per usable row."""
+
+    #: The outcome, with rows along its last axis; None in data given for prediction.
+    y: Any
+    #: Standardised columns, with each censored value at its recorded one.
+    exog: Array
+    scaling: Scaling
+    x: tuple[Censored, ...]
+    varying: VaryingColumns
+    #: Covariates of the law of X under "x", and of the censoring time under "c".
+    covariates: dict[str, Covariates]
+    weights: Array
+    labels: pd.Index
+    #: Each row's position in the caller's data.
+    kept: Array
+    #: Optional columns, by option: "offset", "groups" (numbered from zero) and the like.
+    extras: dict[str, Array] = field(default_factory=dict)
+    #: The mean of the caller's sampling weights, by which `weights` were divided.
+    weight_unit: float | None = None
+    #: Whether every censored value belongs to a subject, and is repeated on its rows.
+    per_subject: bool = False
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @property
+    def weighted(self) -> bool:
+        """Whether the caller gave sampling weights."""
+        return self.weight_unit is not None
+
+    @property
+    def offset(self) -> Array | None:
+        """What is added to the linear predictor."""
+        return self.extras.get("offset")
+
+    @property
+    def groups(self) -> Array | None:
+        """Each row's subject."""
+        return self.extras.get("groups")
+
+    @cached_property
+    def complete(self) -> Array:
+        """Rows that are exact in every censored covariate."""
+        return np.logical_and.reduce([np.ones(len(self), bool), *(x.exact for x in self.x)])
+
+    @cached_property
+    def law_weights(self) -> Array:
+        """Weights under which a value repeated on a subject's rows counts once."""
+        if not self.per_subject or self.groups is None:
+            return self.weights
+        return self.weights / np.bincount(self.groups)[self.groups]
+
+    def take(self, rows: Array) -> Design:
+        """The design on some of its rows, with knots and scaling unchanged."""
+        return replace(
+            self,
+            y=None if self.y is None else self.y[..., rows],
+            exog=take_rows(self.exog, rows),
+            x=tuple(x.take(rows) for x in self.x),
+            varying=self.varying.take(rows),
+            covariates={key: value.take(rows) for key, value in self.covariates.items()},
+            weights=self.weights[rows],
+            labels=self.labels[rows],
+            kept=self.kept[rows],
+            extras={key: value[..., rows] for key, value in self.extras.items()},
+        )
+
+    def reweighted(self, factors: Array) -> Design:
+        """The design with its weights multiplied, and without the rows that get none."""
+        return replace(self, weights=self.weights * factors).take(np.flatnonzero(factors))
+
+    def filled(self, values: Sequence[Array]) -> Design:
+        """The design as if each censored covariate were exactly `values`."""
+        exog = self.exog.copy(order="F")
+        if self.x:
+            at = self.varying.at(np.arange(len(self)), [v[None] for v in values], strict=False)
+            for j, column in zip(self.varying.positions, at):
+                exog[:, j] = column[0]
+        x = tuple(replace(old, lower=new, upper=new) for old, new in zip(self.x, values))
+        return replace(self, exog=exog, x=x)

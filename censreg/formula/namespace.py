@@ -1,0 +1,89 @@
+"""What the names in a formula stand for."""
+
+from __future__ import annotations
+
+import builtins
+import importlib
+import sys
+from collections import ChainMap
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy.builtins
+
+from censreg.errors import FormulaError
+from censreg.reading.table import Table
+
+_PATSY = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__}
+
+
+def caller_scope(depth: int) -> Mapping[str, Any]:
+    """The variables of the function `depth` calls above the one that asks."""
+    frame = sys._getframe(depth + 1)
+    return ChainMap(dict(frame.f_locals), frame.f_globals)
+
+
+class Namespace(dict[str, Any]):
+    """The few outside objects that a formula uses; modules are pickled by name."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        modules = {k: v.__name__ for k, v in self.items() if isinstance(v, ModuleType)}
+        return _restore, (modules, {k: v for k, v in self.items() if k not in modules})
+
+    def evaluate(self, code: str, columns: Mapping[str, Any], label: str) -> Any:
+        """Evaluate a piece of the formula, which is the caller's own code."""
+        try:
+            with np.errstate(all="ignore"):
+                return eval(code, {**_PATSY, **self, **columns})
+        except Exception as error:
+            raise FormulaError(f"Cannot evaluate {label}: {error}") from error
+
+
+def _restore(modules: dict[str, str], others: dict[str, Any]) -> Namespace:
+    return Namespace(others | {key: importlib.import_module(name) for key, name in modules.items()})
+
+
+class Resolver:
+    """Looks each name up in the data, then in the caller's scope, and remembers what it found.
+
+    Columns get aliases, so that one named ``C`` or ``I`` hides no function.
+    """
+
+    def __init__(self, table: Table, scope: Mapping[str, Any]) -> None:
+        self.table, self.scope = table, ChainMap({}, scope, {"np": np})  # type: ignore[arg-type]
+        self.namespace = Namespace()
+        #: From each alias to its column's name.
+        self.columns: dict[str, Any] = {}
+        #: Arrays of the caller's that act as columns.
+        self.outside: dict[Any, pd.Series] = {}
+
+    def alias(self, name: Any) -> str:
+        """The alias of a column."""
+        known = {column: alias for alias, column in self.columns.items()}
+        alias = known.get(name, f"_column_{len(known)}")
+        self.columns[alias] = name
+        return alias
+
+    def variable(self, name: str, quoted: bool = False) -> str:
+        """The code that stands for a name used as a value."""
+        if name in self.table:
+            return self.alias(name)
+        if name in self.scope:
+            value = self.scope[name]
+            if isinstance(value, np.ndarray | pd.Series) and value.shape == (len(self.table),):
+                self.outside[name] = self.table.aligned(value, name)
+                return self.alias(name)
+            self.namespace[name] = value
+        elif quoted or not (name in _PATSY or hasattr(builtins, name)):
+            raise FormulaError(self.table.absence(name))
+        return name
+
+    def function(self, name: str) -> None:
+        """Capture a name that the formula calls."""
+        if callable(self.scope.get(name)):
+            self.namespace[name] = self.scope[name]
+        elif name not in _PATSY and not hasattr(builtins, name):
+            raise FormulaError(f"The formula calls {name}(), which is not defined. Import it.")

@@ -1,0 +1,283 @@
+"""A formula frozen on its data, which can then make the same design from new data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from censreg.censored import Censored
+from censreg.errors import DataError, FormulaError, OptionError, require_choice, which_rows
+from censreg.formula.covariates import CovariateRecipe, constant_within, default_terms
+from censreg.formula.design import Design
+from censreg.formula.namespace import Resolver
+from censreg.formula.response import Response, read_response
+from censreg.formula.rows import RowReader, Rows
+from censreg.formula.syntax import CensCall, Expression, Parser, Term, holds_x, true_name
+from censreg.formula.terms import Terms, require_finite
+from censreg.formula.varying import VaryingColumns
+from censreg.numerics.scaling import Scaling
+from censreg.reading.cells import read_numbers
+from censreg.reading.plausibility import warn_of_piles
+from censreg.reading.table import Table
+from censreg.typing import Array
+
+#: Per-row options that hold labels; the others hold numbers.
+_LABEL_OPTIONS = ("groups", "strata")
+#: Per-row options that a prediction needs again.
+_PREDICTION_OPTIONS = ("offset", "exposure")
+
+
+@dataclass(eq=False)
+class Recipe:
+    """Everything needed to turn a table into a `Design`."""
+
+    formula: str
+    reader: RowReader
+    calls: list[CensCall]
+    terms: Terms
+    scaling: Scaling
+    covariates: dict[str, CovariateRecipe]
+    #: For each per-row option given, its column's name, or None if it was an array.
+    options: dict[str, str | None]
+    #: The length of the caller's data, and how many rows were dropped, by cause.
+    n_given: int
+    n_dropped: int
+    gaps: dict[str, int]
+    response_name: str
+    #: Pairs of a censored covariate and a column that looks like its undeclared entry.
+    likely_entries: list[tuple[str, str]] = field(default_factory=list)
+
+    def design(self, data: Any, **options: Any) -> Design:
+        """The design of new rows, which need no outcome. Rows with a gap are left out."""
+        table, extras = Table(data), {}
+        for key in _PREDICTION_OPTIONS:
+            given = self.options.get(key) if options.get(key) is None else options[key]
+            if given is not None:
+                extras[key] = table.aligned(given, key)
+            elif key in self.options:
+                raise OptionError(f"The fit had an array as its {key}, so pass {key}= here too.")
+        all_terms = self._all_terms(["x"])
+        for terms in all_terms:
+            terms.require_row_wise([f for f in terms.factors if not f.true_values])
+        aliases = {a: None for terms in all_terms for f in terms.factors for a in f.columns}
+        rows = self.reader.read(table, aliases, self.calls, extras)
+        raw = {terms: _partial(terms, rows) for terms in all_terms}
+        whole = _with_recorded(self.terms, raw[self.terms], rows, rows.censored)
+        return self.assemble(rows, raw, whole, None, _read_extras(rows), ["x"])
+
+    def _all_terms(self, keys: Sequence[str]) -> list[Terms]:
+        return list(dict.fromkeys([self.terms, *(self.covariates[key].terms for key in keys)]))
+
+    def assemble(
+        self,
+        rows: Rows,
+        raw: Mapping[Terms, Array],
+        whole: Array,
+        y: Any,
+        extras: dict[str, Array],
+        keys: Sequence[str],
+        per_subject: bool = False,
+    ) -> Design:
+        """Standardise the raw matrices, and gather the design."""
+        weights = extras.pop("weights", None)
+        made = {r: r.apply(raw[r.terms]) for r in {self.covariates[key] for key in keys}}
+        return Design(
+            y=y,
+            exog=self.scaling.apply(whole),
+            scaling=self.scaling,
+            x=tuple(rows.censored[: len(self.calls)]),
+            varying=VaryingColumns.of(self.terms, self.scaling, raw[self.terms], rows.columns),
+            covariates={key: made[self.covariates[key]] for key in keys},
+            weights=np.ones(len(rows.kept)) if weights is None else weights / weights.mean(),
+            labels=rows.labels,
+            kept=rows.kept,
+            extras=extras,
+            weight_unit=None if weights is None else float(weights.mean()),
+            per_subject=per_subject,
+        )
+
+
+def freeze(
+    formula: str,
+    table: Table,
+    scope: Mapping[str, Any],
+    formulas: Mapping[str, str | None],
+    per_row: Mapping[str, Any],
+    missing: str = "drop",
+    subset: Any = None,
+) -> tuple[Recipe, Design, Response]:
+    """Read the data that a model is fitted to.
+
+    `formulas` holds the covariates of each law, under "x" or "c"; None is the
+    default list. `per_row` holds options such as `weights`.
+    """
+    require_choice("missing", missing, ("drop", "raise"))
+    resolver = Resolver(table, scope)
+    parser = Parser(resolver)
+    outcome, terms = parser.formula(formula)
+    if not terms:
+        raise FormulaError("The formula has no terms on the right of ~.")
+    calls = list(parser.calls)
+    listed = {
+        key: [(), *filter(None, parser.right_side(text, f"{key}_formula"))]
+        for key, text in formulas.items()
+        if text is not None
+    }
+    given = {key: value for key, value in per_row.items() if value is not None}
+    options = {key: table.aligned(value, key) for key, value in given.items()}
+    censored_outcome = [outcome] if isinstance(outcome, CensCall) else []
+    plain_outcome = [] if isinstance(outcome, CensCall) else outcome
+    factors = [f for group in (terms, *listed.values()) for term in group for f in term]
+    reader = RowReader(resolver.namespace, resolver.columns)
+    wanted = _wanted(table, subset)
+    weightless = wanted & _weightless(options.get("weights"), table)
+    rows = reader.read(
+        table,
+        {alias: None for factor in (*plain_outcome, *factors) for alias in factor.columns},
+        calls + censored_outcome,
+        options,
+        outside=resolver.outside,
+        wanted=wanted & ~weightless,
+        training=True,
+        missing=missing,
+    )
+    x = rows.censored[: len(calls)]
+    for column in x:
+        warn_of_piles(column)
+    extras = _read_extras(rows)
+    groups = extras.get("groups")
+    per_subject = groups is not None and all(
+        constant_within(np.column_stack([column.lower, column.upper]), groups).all() for column in x
+    )
+
+    def frozen(group: Sequence[Term]) -> Terms:
+        used = {a: rows.columns[a] for term in group for f in term for a in f.columns}
+        if any(map(holds_x, group)):
+            used |= {true_name(j): _typical(column) for j, column in enumerate(x)}
+        return Terms(group, resolver.namespace, used or {"rows": rows.kept})
+
+    main = frozen(terms)
+    main.require_row_wise([factor for factor in main.factors if factor.true_values])
+    raw = {main: _partial(main, rows)}
+    whole = _with_recorded(main, raw[main], rows, x)
+    finite = np.isfinite(whole).all()
+    scaling = Scaling.of(whole if finite else np.where(np.isfinite(whole), whole, 0), main.names)
+
+    def covariates(group: Sequence[Term], option: str | None) -> CovariateRecipe:
+        # The default is usually the main design's own columns, which saves a second build.
+        shared = option is None and set(group) == {term for term in terms if not holds_x(term)}
+        source = main if shared else frozen(group)
+        if source not in raw:
+            raw[source] = _partial(source, rows)
+        return CovariateRecipe.freeze(source, raw[source], option, groups if per_subject else None)
+
+    outcome_parts = plain_outcome + [e for call in censored_outcome for _, e in call.keywords]
+    recipes = {
+        key: covariates(group, f"{key}_formula").reading(outcome_parts)
+        for key, group in listed.items()
+    }
+    if defaulted := [key for key in formulas if key not in listed]:
+        recipes |= dict.fromkeys(defaulted, covariates(default_terms(terms, reader.names), None))
+    if recipes["x"].holds_outcome:
+        raise FormulaError(
+            "x_formula must not name the outcome: it describes X before the outcome is seen. "
+            "The likelihood and multiple imputation bring the outcome in themselves."
+        )
+    response = read_response(outcome, rows, resolver.namespace)
+    recipe = Recipe(
+        formula,
+        reader,
+        calls,
+        main,
+        scaling,
+        recipes,
+        {key: value if isinstance(value, str) else None for key, value in given.items()},
+        len(table),
+        int(wanted.sum()) - len(rows.kept),
+        rows.gaps | ({"a weight above zero": int(weightless.sum())} if weightless.any() else {}),
+        response.name,
+        _likely_entries(main.factors, calls, rows),
+    )
+    design = recipe.assemble(rows, raw, whole, None, extras, list(formulas), per_subject)
+    return recipe, design, response
+
+
+def _wanted(table: Table, subset: Any) -> Array:
+    if subset is None:
+        return np.ones(len(table), bool)
+    if np.asarray(subset).dtype != bool:
+        raise OptionError("subset must hold True or False for each row.")
+    return table.aligned(subset, "subset").to_numpy(bool)
+
+
+def _weightless(weights: pd.Series | None, table: Table) -> Array:
+    if weights is None:
+        return np.zeros(len(table), bool)
+    values = read_numbers(weights, table.index)
+    if (values < 0).any():
+        raise DataError(
+            f"The weights {weights.name!r} are negative in {which_rows(values < 0, table.index)}. "
+            "Sampling weights must be zero or more."
+        )
+    return values == 0
+
+
+def _read_extras(rows: Rows) -> dict[str, Array]:
+    extras = {}
+    for key, column in rows.extras.items():
+        if key in _LABEL_OPTIONS:
+            extras[key] = pd.factorize(column, sort=True)[0]
+            continue
+        values = read_numbers(column, rows.labels).copy()
+        label = f"The {key} {column.name!r}"
+        if key == "exposure":
+            with np.errstate(all="ignore"):
+                key, values, label = "offset", np.log(values), f"The log of {column.name!r}"
+        require_finite(values, label, rows.labels)
+        extras[key] = extras.get(key, 0) + values
+    return extras
+
+
+def _typical(x: Censored) -> Array:
+    """Recorded values to set knots by, with a bound of zero moved to where a log exists."""
+    values = x.recorded
+    at_zero = (values == 0) & x.right
+    if at_zero.any() and (values > 0).any():
+        return np.where(at_zero, values[values > 0].min(), values)
+    return values
+
+
+def _partial(terms: Terms, rows: Rows) -> Array:
+    return terms.products(terms.observed_values(rows.columns, rows.labels), len(rows.kept))
+
+
+def _with_recorded(terms: Terms, partial: Array, rows: Rows, x: Sequence[Censored]) -> Array:
+    """Complete the design at the recorded values, which need be finite only in exact rows."""
+    data = rows.columns | {true_name(j): column.recorded for j, column in enumerate(x)}
+    values = {f: terms.evaluate(f, data) for f in terms.factors if f.true_values}
+    for factor, value in values.items():
+        exact = np.logical_and.reduce([x[j].exact for j in factor.true_values])
+        require_finite(value, factor.label, rows.labels, exact)
+    with np.errstate(invalid="ignore"):
+        return partial * terms.products(values, len(partial))
+
+
+def _likely_entries(
+    factors: Sequence[Expression], calls: Sequence[CensCall], rows: Rows
+) -> list[tuple[str, str]]:
+    """Columns that share an expression with X, and that no row's X falls below."""
+    found = []
+    for factor in factors:
+        for j in factor.true_values:
+            x = rows.censored[j]
+            if "entry" in dict(calls[j].keywords):
+                continue
+            for column in (rows.columns[alias] for alias in factor.columns):
+                continuous = column.dtype.kind in "if" and column.nunique() > 2
+                if continuous and (x.recorded >= column.to_numpy()).all():
+                    found.append((x.name, str(column.name)))
+    return found

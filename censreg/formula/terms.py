@@ -1,0 +1,245 @@
+"""Terms with their knots, centres and levels frozen, ready to evaluate on any values."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+
+from censreg.errors import DataError, FormulaError, listing, which_rows
+from censreg.formula.namespace import Namespace
+from censreg.formula.syntax import Expression, Term
+from censreg.typing import Array
+
+MAX_COLUMNS = 1_000
+MAX_CELLS = 200_000_000
+
+
+class _Factor(patsy.EvalFactor):
+    """A factor that runs rewritten code but goes by the name that the user wrote."""
+
+    def __init__(self, expression: Expression) -> None:
+        super().__init__(expression.code)
+        self.expression = expression
+
+    def name(self) -> str:
+        return self.expression.label
+
+    def eval(self, memorize_state: Any, data: Any) -> Any:
+        """What patsy inspects to learn the factor's kind and levels."""
+        value = self.values(memorize_state, data)
+        boxed = hasattr(value, "contrast")
+        cells = value.data if boxed else value
+        if not boxed and np.ndim(cells) == 0:
+            raise FormulaError(
+                f"{self.name()} is a single value, not a column. Is it missing from the data?"
+            )
+        kind = getattr(cells, "dtype", np.dtype(float)).kind
+        if kind in "mM":
+            raise DataError(f"{self.name()} holds dates or durations. Convert it to a number.")
+        if not boxed and kind not in "OUS":
+            return value
+        # Given categories, patsy reads the levels at once instead of looping over rows.
+        cells = pd.Categorical(cells)
+        if not boxed:
+            _refuse_numbers_as_text(self.name(), cells.categories)
+        if len(cells.categories) > MAX_COLUMNS:
+            raise DataError(
+                f"{self.name()} has {len(cells.categories):,} categories, and the limit is "
+                f"{MAX_COLUMNS:,}. If it identifies subjects, pass it as groups=."
+            )
+        if boxed:
+            value.data = cells
+        return value if boxed else cells
+
+    def values(self, state: Any, data: Any) -> Any:
+        with self._explained():
+            return super().eval(state, data)
+
+    def memorize_chunk(self, state: Any, which_pass: int, data: Any) -> None:
+        with self._explained():
+            super().memorize_chunk(state, which_pass, data)
+
+    def memorize_finish(self, state: Any, which_pass: int) -> None:
+        with self._explained():
+            super().memorize_finish(state, which_pass)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        """Report a failure under the user's name for the factor, not the rewritten one."""
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        except (patsy.PatsyError, ValueError) as error:
+            cause = error.__cause__ or error
+            if isinstance(cause, NotImplementedError) and "knots" in str(cause):
+                raise FormulaError(
+                    f"{self.name()} has no value beyond its outer knots, where censored values "
+                    "can lie. Use cr(..., df=4, constraints='center'), which continues as a line."
+                ) from None
+            raise FormulaError(f"Cannot evaluate {self.name()}: {cause}") from cause
+
+
+def _refuse_numbers_as_text(name: str, levels: pd.Index) -> None:
+    if pd.api.types.is_numeric_dtype(levels):
+        return
+    numeric = levels.astype(str).str.fullmatch(r"[-+<>= ]*[0-9][0-9., ]*(?:[eE][-+]?[0-9]+)?")
+    if numeric.mean() > 0.5:
+        raise DataError(
+            f"{name} holds numbers stored as text ({listing(levels[np.argsort(numeric)])}), which "
+            f"would each become a category. Convert it with pandas.to_numeric, write cens({name}) "
+            f"if it holds results such as <0.5, or write C({name}) if categories are meant."
+        )
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """One factor's part in a column of the design: a column of its values, or a contrast."""
+
+    factor: Expression
+    column: int
+    contrast: Array | None
+
+    def of(self, values: Mapping[Expression, Array]) -> Array:
+        value = values[self.factor]
+        return value[:, self.column] if self.contrast is None else self.contrast[value]
+
+
+class Terms:
+    """The columns that a list of terms makes.
+
+    patsy chooses the coding and the names. The products are formed here, so that
+    the factors that hold X can be evaluated alone, at many values for each row.
+    """
+
+    def __init__(
+        self, terms: Sequence[Term], namespace: Namespace, columns: Mapping[str, Any]
+    ) -> None:
+        self._recipe = (terms, namespace, columns)
+        description = [patsy.Term([_Factor(factor) for factor in term]) for term in terms]
+        try:
+            (info,) = patsy.design_matrix_builders(
+                [description], lambda: iter([columns]), patsy.EvalEnvironment([namespace])
+            )
+        except patsy.PatsyError as error:
+            raise FormulaError(f"The terms cannot be coded: {error.message}") from error
+        self.names = tuple(info.column_names)
+        self._infos = {factor.expression: found for factor, found in info.factor_infos.items()}
+        self.pieces = [
+            # In an interaction, patsy runs through the first factor's columns fastest.
+            tuple(reversed(pieces))
+            for subterms in info.term_codings.values()
+            for subterm in subterms
+            for pieces in itertools.product(
+                *(self._choices(subterm, factor) for factor in reversed(subterm.factors))
+            )
+        ]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # patsy's objects refuse to be pickled, so freeze the terms again on loading.
+        return Terms, self._recipe
+
+    def _choices(self, subterm: Any, factor: _Factor) -> list[_Piece]:
+        if factor in subterm.contrast_matrices:
+            matrix = subterm.contrast_matrices[factor].matrix
+            return [_Piece(factor.expression, j, column) for j, column in enumerate(matrix.T)]
+        width = self._infos[factor.expression].num_columns
+        return [_Piece(factor.expression, j, None) for j in range(width)]
+
+    @property
+    def factors(self) -> list[Expression]:
+        """Every distinct factor."""
+        return list(self._infos)
+
+    def evaluate(self, factor: Expression, columns: Mapping[str, Any]) -> Array:
+        """A factor's values: a matrix of numbers, or the position of each row's level."""
+        info = self._infos[factor]
+        value = info.factor.values(info.state, columns)
+        if info.type == "numerical":
+            try:
+                numbers = np.asarray(value, dtype=float)
+            except (TypeError, ValueError):
+                raise DataError(f"{factor.label} held numbers in the fit, but is text.") from None
+            return numbers.reshape(len(numbers), info.num_columns)
+        cells = value.data if hasattr(value, "contrast") else value
+        if cells.dtype == bool and tuple(info.categories) == (False, True):
+            return np.asarray(cells).astype(np.intp)
+        cells = pd.Categorical(cells)
+        known = pd.Index(info.categories, dtype=object).get_indexer(cells.categories.astype(object))
+        codes = np.append(known, -1)[cells.codes]
+        if (codes < 0).any():
+            raise DataError(
+                f"{factor.label} holds {listing(cells[codes < 0].unique())}, not among the "
+                f"levels of the fit: {listing(info.categories, 12)}."
+            )
+        return codes
+
+    def observed_values(self, columns: Mapping[str, Any], labels: Any) -> dict[Expression, Array]:
+        """The values of every factor that holds no X."""
+        values = {f: self.evaluate(f, columns) for f in self.factors if not f.true_values}
+        for factor, value in values.items():
+            require_finite(value, factor.label, labels)
+        return values
+
+    def products(self, values: Mapping[Expression, Array], n: int) -> Array:
+        """The design, leaving out of each product any factor that is not in `values`."""
+        if len(self.names) > MAX_COLUMNS or n * len(self.names) > MAX_CELLS:
+            raise DataError(
+                f"The design would have {n:,} rows and {len(self.names):,} columns. The limits "
+                f"are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Use fewer terms or rows."
+            )
+        matrix = np.ones((n, len(self.names)), order="F")
+        for column, pieces in zip(matrix.T, self.pieces):
+            for piece in pieces:
+                if piece.factor in values:
+                    column *= piece.of(values)
+        return matrix
+
+    def require_row_wise(self, factors: Sequence[Expression]) -> None:
+        """Refuse a factor whose value in one row depends on the other rows."""
+        columns = self._recipe[2]
+        for factor in factors:
+            if factor.code.isidentifier():
+                continue
+            whole = self.evaluate(factor, columns)
+            for rows in (np.linspace(len(whole) - 1, 0, 5).astype(int), np.zeros(2, int)):
+                some = {alias: column.take(rows) for alias, column in columns.items()}
+                part = self.evaluate(factor, some)
+                same = len(part) == len(rows) and np.allclose(
+                    part, whole[rows], rtol=1e-9, atol=1e-12 * np.abs(part).max(), equal_nan=True
+                )
+                if not same:
+                    raise FormulaError(
+                        f"{factor.label} is not computed row by row: its value in one row depends "
+                        "on the others, so it has no meaning at a new value. Use center() or "
+                        "standardize(), or write the constant itself."
+                    )
+
+
+def require_finite(values: Array, label: str, labels: Any, among: Array | None = None) -> None:
+    """Refuse a term that is infinite or undefined in some row."""
+    if not np.isfinite(values).all():
+        bad = ~np.isfinite(values).reshape(len(values), -1).all(axis=1)
+        bad = bad if among is None else bad & among
+        if bad.any():
+            raise DataError(
+                f"{label} is infinite or undefined in {which_rows(bad, labels)}. Correct or "
+                "remove those rows; a logarithm, for one, needs values above zero."
+            )
+
+
+def constraint_matrix(names: Sequence[str], hypotheses: Any) -> tuple[Array, Array]:
+    """R and q of the hypotheses R b = q, given as statsmodels takes them."""
+    try:
+        constraint = patsy.DesignInfo(list(names)).linear_constraint(hypotheses)
+    except (patsy.PatsyError, ValueError) as error:
+        raise FormulaError(
+            f"Cannot read the hypothesis: {error}. The coefficients are {listing(names, 20)}."
+        ) from None
+    return constraint.coefs, constraint.constants.ravel()

@@ -1,0 +1,37 @@
+"""Laws of a censored covariate, or of a censoring time, given other covariates."""
+
+from censreg.laws.base import Law
+from censreg.laws.gamma import Gamma, GenGamma
+from censreg.laws.location_scale import (
+    Exponential,
+    LocationScaleLaw,
+    LogLogistic,
+    LogNormal,
+    Normal,
+    Weibull,
+)
+from censreg.laws.piecewise import Piecewise
+
+PARAMETRIC: dict[str, type[Law]] = {
+    "normal": Normal,
+    "lognormal": LogNormal,
+    "weibull": Weibull,
+    "exponential": Exponential,
+    "loglogistic": LogLogistic,
+    "gamma": Gamma,
+    "gengamma": GenGamma,
+    "piecewise": Piecewise,
+}
+
+__all__ = [
+    "Exponential",
+    "Gamma",
+    "GenGamma",
+    "Law",
+    "LocationScaleLaw",
+    "LogLogistic",
+    "LogNormal",
+    "Normal",
+    "Piecewise",
+    "Weibull",
+]

@@ -1,0 +1,122 @@
+"""What a law of X given Z must provide."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from censreg.censored import Censored
+from censreg.errors import DataError
+from censreg.numerics.derivatives import Density, Derivatives
+from censreg.numerics.factors import Constant, Linear, Predictor
+from censreg.typing import Array, Value
+
+#: Stands in for an exact zero on the log scale, where its Jacobian cancels.
+_TINY = 1e-300
+
+
+class Law(ABC):
+    """A family of densities for t, which is log X for a positive law and X otherwise.
+
+    Its parameters are a linear index in the covariates, then its shapes, all
+    unconstrained. A law holds settings only; fitted values live elsewhere.
+    """
+
+    #: Whether X lies above zero, so that the law is written for log X.
+    positive = False
+    #: Whether a positive law has a density at zero itself.
+    takes_zero = False
+    #: What the covariates act on, for the summary.
+    index_meaning = "location"
+
+    @property
+    def name(self) -> str:
+        """What summaries call the law."""
+        return type(self).__name__.lower()
+
+    @property
+    @abstractmethod
+    def shape_names(self) -> tuple[str, ...]:
+        """Names of the parameters after the index."""
+
+    @abstractmethod
+    def log_density(self, value: Value, parameters: Sequence[Value]) -> Value:
+        """Log density of t."""
+
+    @abstractmethod
+    def derivatives(self, value: Value, parameters: Sequence[Value]) -> Derivatives:
+        """Derivatives of `log_density` in the parameters."""
+
+    @abstractmethod
+    def start(self, t: Array, z: Array, weights: Array) -> Array:
+        """Rough parameters, from one typical value of t in each row."""
+
+    @abstractmethod
+    def span(self, lower: Array, upper: Array, parameters: Sequence[Value]) -> tuple[Array, Array]:
+        """A finite range within each row's bounds that holds nearly all of its mass."""
+
+    def adapted(self, x: Censored, weights: Array) -> Law:
+        """The law with any settings that it takes from the data, such as cut points."""
+        return self
+
+    def breaks(self, parameters: Sequence[Value]) -> Array | None:
+        """Values of t, shaped (breaks, rows), at which the density jumps."""
+        return None
+
+    def tail(self, above: bool) -> Density | None:
+        """The probability on one side of a value, if it has a closed form."""
+        return None
+
+    def report(self, shapes: Array) -> Array:
+        """The shapes as `shape_names` means them."""
+        return shapes
+
+    def predictors(self, z: Array, start: int) -> list[Predictor]:
+        """The parameters as functions of a vector in which the law's entries begin at `start`."""
+        first_shape = start + z.shape[1]
+        return [
+            Linear(z, np.arange(start, first_shape)),
+            *(Constant(first_shape + j) for j in range(len(self.shape_names))),
+        ]
+
+    def parameter_names(self, covariates: Sequence[str]) -> list[str]:
+        """Names of all the parameters."""
+        return [*covariates, *self.shape_names]
+
+    def size(self, z: Array) -> int:
+        """The number of parameters."""
+        return z.shape[1] + len(self.shape_names)
+
+    def natural(self, x: Array) -> Array:
+        """Values or bounds on the scale of t; a bound at or below zero is an open end."""
+        if not self.positive:
+            return x
+        with np.errstate(divide="ignore"):
+            return np.log(np.maximum(x, 0))
+
+    def bounds(self, x: Censored) -> tuple[Array, Array]:
+        """Each row's bounds on the scale of t."""
+        if not self.positive:
+            return x.lower, x.upper
+        impossible = (x.upper <= 0) & ~(self.takes_zero & x.exact & (x.upper == 0))
+        if impossible.any():
+            raise DataError(
+                f"{x.name} is zero or less in {x.which(impossible)}, which the {self.name} law "
+                "cannot take. Use a law on the whole line, such as x_model='normal'; or, if zero "
+                "means 'less than one unit', give those rows as intervals with lower= and upper=."
+            )
+        upper = np.log(np.maximum(x.upper, _TINY))
+        return np.where(x.exact, upper, self.natural(x.lower)), upper
+
+    def typical(self, x: Censored) -> Array:
+        """One finite value of t within or at each row's bounds."""
+        values = x.recorded
+        if not self.positive:
+            return values
+        return np.log(np.maximum(values, values[values > 0].min(initial=np.inf)))
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{k}={v!r}" for k, v in vars(self).items() if not k.startswith("_"))
+        return f"{type(self).__name__}({settings})"

@@ -1,0 +1,1 @@
+"""The outcome's density times the law's, integrated over each row's bounds."""

@@ -1,0 +1,191 @@
+"""A law with its parameters estimated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+
+from censreg.censored import Censored
+from censreg.errors import ConvergenceError, DataError
+from censreg.formula.design import Covariates, Design
+from censreg.laws import Law
+from censreg.likelihood.law_terms import LawTerms
+from censreg.numerics.factors import Nodes
+from censreg.numerics.louis import Evaluation, Likelihood, features_at
+from censreg.numerics.newton import NoMaximumError, inverse_information, maximize
+from censreg.numerics.scaling import Scaling
+from censreg.typing import Array
+
+#: Functions of X to average: from nodes to a list of arrays over them.
+Functions = Callable[[Nodes], Sequence[Array]]
+
+
+@dataclass
+class Expectation:
+    """Conditional means, shaped (functions, rows), and how they move with the law."""
+
+    values: Array
+    #: For each function, an object whose `scores()` are each row's gradient.
+    gradients: list[Evaluation]
+
+
+@dataclass(eq=False)
+class FittedLaw:
+    """The fitted law of a censored variable given its covariates.
+
+    Attributes
+    ----------
+    params, bse : Series
+        The coefficients of the law's index, in the data's units, then its shapes.
+    llf : float or None
+        The log-likelihood of the bounds alone, if the law was fitted to them alone.
+    """
+
+    law: Law
+    scaling: Scaling
+    #: The parameters on the standardised, unconstrained scale, and their uncertainty.
+    vector: Array
+    covariance: Array
+    influence: Array
+    llf: float | None = None
+
+    @property
+    def name(self) -> str:
+        """The law's name."""
+        return self.law.name
+
+    @property
+    def params(self) -> pd.Series:
+        return pd.Series(self._reported(self.vector), self.law.parameter_names(self.scaling.names))
+
+    @property
+    def bse(self) -> pd.Series:
+        step = 1e-6
+        moves = np.eye(len(self.vector)) * step
+        jacobian = np.array(
+            [self._reported(self.vector + h) - self._reported(self.vector - h) for h in moves]
+        ) / (2 * step)
+        variances = np.einsum("ia,ij,ja->a", jacobian, self.covariance, jacobian)
+        return pd.Series(np.sqrt(variances), self.params.index)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The parameters worth printing, with their standard errors."""
+        return pd.DataFrame({"coef": self.params, "std err": self.bse})
+
+    @property
+    def description(self) -> str:
+        """The law's name, and what its coefficients mean."""
+        return f"{self.name}, with the covariates in its {self.law.index_meaning}"
+
+    def _reported(self, vector: Array) -> Array:
+        p = len(self.scaling.names)
+        return np.concatenate([self.scaling.to_user @ vector[:p], self.law.report(vector[p:])])
+
+    @property
+    def to_user(self) -> Array:
+        """The matrix that puts `vector` in the data's units, its shapes still unconstrained."""
+        return block_diag(self.scaling.to_user, np.eye(len(self.vector) - len(self.scaling.names)))
+
+    def __repr__(self) -> str:
+        return f"<{self.name} law: {', '.join(f'{k}={v:.4g}' for k, v in self.params.items())}>"
+
+    def probability(self, lower: Array, upper: Array, z: Array) -> Likelihood:
+        """The log probability of each row's interval, as a function of the parameters."""
+        unbounded = np.full(len(lower), np.inf)
+        terms = LawTerms(self.law, Censored(-unbounded, unbounded), z)
+        lower, upper = self.law.natural(lower), self.law.natural(upper)
+        possible = lower < upper
+        blocks = terms.probability_blocks(lower, upper, possible.astype(float))
+        return Likelihood(blocks, len(self.vector), len(lower), np.where(possible, 0, -np.inf))
+
+    def log_survival(self, value: Array, z: Array) -> Array:
+        """log P(X > value) in each row."""
+        return self.probability(value, np.full(len(value), np.inf), z).by_row(self.vector)
+
+    def average(
+        self, design: Design, functions: Functions, count: int, gradients: bool = False
+    ) -> Expectation:
+        """`expect`, for the rows of a design."""
+        return self.expect(design.x[0], design.covariates["x"].matrix, functions, count, gradients)
+
+    def expect(
+        self, x: Censored, z: Array, functions: Functions, count: int, gradients: bool = False
+    ) -> Expectation:
+        """Average `count` functions of X within the bounds of each censored row.
+
+        Exact rows get zeros. A mean that does not exist comes back as infinity.
+        """
+        terms, size = LawTerms(self.law, x, z), len(self.vector)
+        blank = [Evaluation(0.0, np.zeros(size), np.empty(0), len(x)) for _ in range(count)]
+        found = Expectation(np.zeros((count, len(x))), blank if gradients else [])
+
+        def tilt(nodes: Nodes) -> Array:
+            # Nodes must follow the functions too, which can outgrow a heavy tail.
+            return np.log1p(sum(value * value for value in functions(nodes))) / 2
+
+        with np.errstate(all="ignore"):
+            for piece in terms.pieces(self.vector, np.flatnonzero(~x.exact), tilt=tilt):
+                rule, values = piece.rule, np.array(functions(piece.nodes))
+                size_at_nodes = np.sqrt(1 + np.einsum("qkp,qkp->kp", values, values))
+                unbounded = rule.mean(size_at_nodes > 1e60) > 1e-9
+                rule.weights /= size_at_nodes
+                rule.weights /= rule.by_row(rule.weights.sum(axis=0))[rule.rows]
+                means = rule.mean(values)
+                found.values[:, piece.rows] = np.where(unbounded, np.inf, means)
+                if gradients:
+                    features = features_at([terms.factor], self.vector, piece)[0]
+                    for gradient, value, mean in zip(found.gradients, values, means):
+                        moved = rule.mean(features * (value - mean[rule.rows]))
+                        gradient.records.append((piece.rows, terms.factor.slots, moved))
+        return found
+
+
+def marginal_likelihood(law: Law, x: Censored, z: Array, weights: Array) -> Likelihood:
+    """The likelihood of the bounds given the covariates, without the outcome."""
+    terms = LawTerms(law, x, z)
+    blocks = terms.marginal_blocks(weights) + terms.entry_blocks(weights)
+    return Likelihood(blocks, law.size(z), len(x), terms.jacobian(weights))
+
+
+def require_information(law: Law, x: Censored) -> None:
+    """Refuse bounds that no law could be fitted to."""
+    lower, upper = law.bounds(x)
+    if (upper == np.inf).all() or (lower == -np.inf).all():
+        raise DataError(
+            f"Every row of {x.name} is censored on the same side, so nothing shows where its "
+            "values lie. Some rows must be exact, or bounded on the other side."
+        )
+
+
+def fit_law(
+    law: Law, x: Censored, covariates: Covariates, weights: Array, tolerance: float = 1e-7
+) -> FittedLaw:
+    """Fit a law, already adapted to the data, to the bounds alone."""
+    z = covariates.matrix
+    require_information(law, x)
+    likelihood = marginal_likelihood(law, x, z, weights)
+    try:
+        found = maximize(likelihood, law.start(law.typical(x), z, weights), tolerance)
+    except NoMaximumError as error:
+        raise explain_law(error, error.culprit, law, x, covariates) from None
+    covariance = inverse_information(found.surface.hessian)
+    influence = found.surface.scores(covariance)
+    return FittedLaw(law, covariates.scaling, found.params, covariance, influence, found.value)
+
+
+def explain_law(
+    error: NoMaximumError, culprit: int | None, law: Law, x: Censored, covariates: Covariates
+) -> ConvergenceError:
+    """Say why a search over a law's parameters failed."""
+    names = law.parameter_names(covariates.scaling.names)
+    cause = "" if culprit is None else f", and its parameter {names[culprit]!r} does not settle"
+    return ConvergenceError(
+        f"The {law.name} law of {x.name} could not be fitted: {error}{cause}. This happens when "
+        "a group of rows is wholly censored, or too few values are known. Use a law with fewer "
+        "parameters, or fewer covariates in its formula."
+    )

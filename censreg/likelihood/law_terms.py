@@ -1,0 +1,111 @@
+"""A law's terms in a likelihood: densities, probabilities of bounds, and integrals."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from censreg.censored import Censored
+from censreg.laws import Law
+from censreg.numerics.factors import Factor, IndexedFactor, Nodes
+from censreg.numerics.louis import Block, Piece, chunks, joint_log_density, point_block
+from censreg.numerics.quadrature import NODES, integrate
+from censreg.typing import Array, Value
+
+
+class LawTerms:
+    """A law on given rows, whose parameters begin at position `start`."""
+
+    def __init__(self, law: Law, x: Censored, z: Array, start: int = 0) -> None:
+        self.law, self.x = law, x
+        self.lower, self.upper = law.bounds(x)
+        self.predictors = law.predictors(z, start)
+        self.factor = IndexedFactor(law, _natural, self.predictors)
+
+    def nodes(self, rows: Array, points: Array) -> Nodes:
+        """Points on the law's scale, as factors take them."""
+        return Nodes(rows, [points], [self.law.positive])
+
+    def parameters(self, params: Array, rows: Array) -> list[Value]:
+        """The index in each of the rows, and the shapes."""
+        return self.factor.parameters(params, Nodes(rows))
+
+    def jacobian(self, weights: Array) -> Value:
+        """What turns each exact row's density of log X into a density of X."""
+        return -np.where(self.x.exact, self.lower, 0) * weights if self.law.positive else 0.0
+
+    def exact_block(self, weights: Array, others: Sequence[Factor] = ()) -> Block:
+        """The density, times any other factors, in the exact rows."""
+        rows = np.flatnonzero(self.x.exact & (weights != 0))
+        return point_block([*others, self.factor], rows, weights, [self.lower])
+
+    def marginal_blocks(self, weights: Array) -> list[Block]:
+        """The likelihood of the bounds alone, before any allowance for delayed entry."""
+        censored = self.probability_blocks(self.lower, self.upper, weights * ~self.x.exact)
+        return [self.exact_block(weights), *censored]
+
+    def entry_blocks(self, weights: Array) -> list[Block]:
+        """Division by the probability of reaching entry."""
+        if self.x.entry is None:
+            return []
+        entry = self.law.natural(self.x.entry)
+        return self.probability_blocks(entry, np.full(len(entry), np.inf), -weights)
+
+    def probability_blocks(self, lower: Array, upper: Array, weights: Array) -> list[Block]:
+        """The probability of each weighted row's interval, in closed form where there is one."""
+        open_below, open_above = lower == -np.inf, upper == np.inf
+        remaining = (weights != 0) & ~(open_below & open_above)
+        blocks = []
+        for above, one_sided, bound in ((True, open_above, lower), (False, open_below, upper)):
+            tail, rows = self.law.tail(above), np.flatnonzero(remaining & one_sided)
+            if tail is not None and len(rows):
+                factor = IndexedFactor(tail, _natural, self.predictors)
+                blocks.append(point_block([factor], rows, weights, [bound]))
+                remaining = remaining & ~one_sided
+        if remaining.any():
+            rows = np.flatnonzero(remaining)
+            blocks.append(
+                Block(
+                    [self.factor],
+                    lambda params: self.pieces(params, rows, bounds=(lower, upper)),
+                    weights,
+                )
+            )
+        return blocks
+
+    def pieces(
+        self,
+        params: Array,
+        rows: Array,
+        others: Sequence[Factor] = (),
+        bounds: tuple[Array, Array] | None = None,
+        tilt: Callable[[Nodes], Array] | None = None,
+    ) -> Iterator[Piece]:
+        """Adapted nodes for the law times `others`, and times exp(tilt), over the bounds."""
+        if not len(rows):
+            return
+        lower, upper = (bound[rows] for bound in bounds or (self.lower, self.upper))
+        parameters = self.parameters(params, rows)
+        start, stop = self.law.span(lower, upper, parameters)
+        breaks = self.law.breaks(parameters)
+        for part in chunks(len(rows), NODES):
+            chunk = rows[part]
+
+            def log_integrand(which: Array, points: Array, chunk: Array = chunk) -> Array:
+                nodes = self.nodes(chunk[which], points)
+                total = joint_log_density([*others, self.factor], params, nodes)
+                return total if tilt is None else total + tilt(nodes)
+
+            rule = integrate(
+                log_integrand,
+                lower[part],
+                upper[part],
+                (start[part], stop[part]),
+                None if breaks is None else breaks[:, part],
+            )
+            yield Piece(chunk, self.nodes(chunk[rule.rows], rule.points), rule)
+
+
+def _natural(nodes: Nodes) -> Array:
+    return nodes.natural[0]

@@ -1,0 +1,198 @@
+"""Finding the maximum of the joint likelihood."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from censreg.errors import CensregError, ConvergenceError
+from censreg.formula.design import Design
+from censreg.laws import Law
+from censreg.likelihood.fitted_law import FittedLaw, explain_law, fit_law, require_information
+from censreg.likelihood.joint import Joint
+from censreg.numerics.louis import Evaluation
+from censreg.numerics.newton import Maximum, NoMaximumError, Surface, inverse_information, maximize
+from censreg.outcomes.base import OrdinaryFit, Outcome
+from censreg.typing import Array
+
+#: Above this many rows, the search starts from a fit to a subsample.
+_MANY_ROWS, _SUBSAMPLE = 16_000, 4_000
+
+
+@dataclass
+class JointFit:
+    """The maximum, with each row's influence on every parameter."""
+
+    params: Array
+    value: float
+    n_outcome: int
+    #: The inverse information; None after two stages, for which it is too small.
+    covariance: Array | None
+    influence: Array
+    iterations: int
+
+    def law(self, law: Law, design: Design, covariance: Array) -> FittedLaw:
+        """The law's part, given the covariance of all the parameters."""
+        own = slice(self.n_outcome, None)
+        scaling = design.covariates["x"].scaling
+        return FittedLaw(
+            law, scaling, self.params[own], covariance[own, own], self.influence[:, own]
+        )
+
+
+@dataclass
+class _Part:
+    """An evaluation seen as a function of its first parameters only."""
+
+    value: float
+    gradient: Array
+    hessian: Array
+    whole: Evaluation
+
+
+def complete_case_fit(outcome: Outcome, design: Design) -> OrdinaryFit:
+    """The ordinary fit to the rows that are exact in every covariate."""
+    name = "rows" if design.complete.all() else "exact rows"
+    return outcome.fit(design, design.weights * design.complete, rows_name=name)
+
+
+def fit_joint(
+    outcome: Outcome,
+    design: Design,
+    law: Law,
+    complete: OrdinaryFit | None = None,
+    em: bool = False,
+    start: Array | None = None,
+    tolerance: float = 1e-6,
+) -> JointFit:
+    """Maximise over the outcome's and the law's parameters together."""
+    require_information(law, design.x[0])
+    joint = Joint(outcome, design, law)
+    if start is None:
+        start = _subsample_start(outcome, design, law)
+    if start is None:
+        start = _start(outcome, design, law, joint, complete)
+    steps = 0
+    if em:
+        start, steps = _em(joint, start)
+    # With many rows the standard errors are themselves known to only three digits or so.
+    tolerance = max(tolerance, 3e-4) if len(design) > _MANY_ROWS else tolerance
+    try:
+        found = maximize(joint, start, tolerance)
+    except NoMaximumError as error:
+        raise _explain(error, outcome, design, law) from None
+    covariance = inverse_information(found.surface.hessian)
+    influence = found.surface.scores(covariance)
+    steps += found.iterations
+    return JointFit(found.params, found.value, joint.n_outcome, covariance, influence, steps)
+
+
+def fit_two_stage(
+    outcome: Outcome, design: Design, law: Law, complete: OrdinaryFit | None, em: bool = False
+) -> JointFit:
+    """Fit the law to the bounds alone, then the outcome's parameters with it held fixed."""
+    first = fit_law(law, design.x[0], design.covariates["x"], design.law_weights)
+    joint = Joint(outcome, design, law)
+    k = joint.n_outcome
+
+    def restricted(params: Array, as_complete: bool = False) -> _Part:
+        whole = joint(np.concatenate([params, first.vector]), as_complete)
+        return _Part(whole.value, whole.gradient[:k], whole.hessian[:k, :k], whole)
+
+    start, steps = _outcome_start(outcome, design, law, first.vector, joint, complete), 0
+    if em:
+        start, steps = _em(restricted, start)
+    try:
+        found: Maximum[_Part] = maximize(restricted, start)
+    except NoMaximumError as error:
+        raise _explain(error, outcome, design, law) from None
+    whole, bread = found.surface.whole, inverse_information(found.surface.hessian)
+    own = whole.scores(np.eye(joint.size, k) @ bread)
+    own += first.influence @ (whole.hessian[k:, :k] @ bread)
+    params = np.concatenate([found.params, first.vector])
+    influence = np.hstack([own, first.influence])
+    return JointFit(params, found.value, k, None, influence, steps + found.iterations)
+
+
+def _explain(error: NoMaximumError, outcome: Outcome, design: Design, law: Law) -> ConvergenceError:
+    k = outcome.size(design)
+    if error.culprit is not None and error.culprit >= k:
+        return explain_law(error, error.culprit - k, law, design.x[0], design.covariates["x"])
+    return outcome.explain(error, design, "by likelihood")
+
+
+def _em(evaluate: Callable[[Array, bool], Surface], params: Array) -> tuple[Array, int]:
+    """EM, with one Newton step for each M step (Lange, 1995), until it slows to a crawl."""
+    here, steps = evaluate(params, True), 0
+    with suppress(ConvergenceError):
+        while steps < 500:
+            step = inverse_information(here.hessian) @ here.gradient
+            while not (there := evaluate(params + step, True)).value >= here.value - 1e-6:
+                step /= 2
+            params, gain, here, steps = params + step, there.value - here.value, there, steps + 1
+            if gain < 1e-4:
+                break
+    return params, steps
+
+
+def _subsample_start(outcome: Outcome, design: Design, law: Law) -> Array | None:
+    if len(design) <= _MANY_ROWS:
+        return None
+    size = max(_SUBSAMPLE, len(design) // 25)
+    rows = np.sort(np.random.default_rng(0).choice(len(design), size, replace=False))
+    # A rare category may be missing from the subsample, and then only all rows will do.
+    with suppress(CensregError):
+        return fit_joint(outcome, design.take(rows), law, tolerance=1e-2).params
+    return None
+
+
+def _start(
+    outcome: Outcome, design: Design, law: Law, joint: Joint, complete: OrdinaryFit | None
+) -> Array:
+    x, covariates = design.x[0], design.covariates["x"]
+    try:
+        law_start = fit_law(law, x, covariates, design.law_weights, tolerance=0.1).vector
+    except ConvergenceError:
+        # The outcome may settle what the bounds alone leave open.
+        law_start = law.start(law.typical(x), covariates.matrix, design.law_weights)
+    return np.concatenate([_outcome_start(outcome, design, law, law_start, joint, complete), law_start])
+
+
+def _outcome_start(
+    outcome: Outcome,
+    design: Design,
+    law: Law,
+    law_params: Array,
+    joint: Joint,
+    complete: OrdinaryFit | None,
+) -> Array:
+    """The complete-case fit if it is well determined, or else the likeliest of a few guesses."""
+    if complete is not None and len(complete.rows) >= max(len(design) / 3, 30 * joint.n_outcome):
+        return complete.params
+    terms, padded = joint.terms, np.concatenate([np.zeros(joint.n_outcome), law_params])
+    typical = terms.lower.copy()
+    with np.errstate(all="ignore"):
+        for piece in terms.pieces(padded, joint.censored):
+            typical[piece.rows] = piece.rule.mean(piece.rule.points)
+    guesses = [] if complete is None else [complete.params]
+    filled = terms.nodes(np.arange(len(design)), typical).x[0]
+    # This raises the error that names a term which is undefined inside the bounds.
+    design.varying.at(joint.censored, [filled[joint.censored][None]])
+    try:
+        guesses.append(outcome.fit(design.filled([filled])).params)
+    except CensregError:
+        if not guesses:
+            raise
+    if len(guesses) == 1:
+        return guesses[0]
+    return max(guesses, key=lambda guess: _value(joint, np.concatenate([guess, law_params])))
+
+
+def _value(joint: Joint, params: Array) -> float:
+    try:
+        return float(np.fmax(joint.by_row(params).sum(), -np.inf))
+    except ConvergenceError:
+        return -np.inf

@@ -1,0 +1,204 @@
+"""What every method shares: a design, options, and the way from an estimate to results."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from censreg.errors import DataError, OptionError
+from censreg.formula.design import Design
+from censreg.formula.recipe import Recipe
+from censreg.methods.covariance import read_covariance
+from censreg.numerics.resampling import Runner
+from censreg.outcomes.base import OrdinaryFit, Outcome
+from censreg.reading.table import Table
+from censreg.results.estimate import Estimate, Inference
+from censreg.results.results import Results
+from censreg.typing import Array
+
+
+@dataclass(eq=False)
+class Problem:
+    """A model as the caller stated it, whatever method then fits it."""
+
+    recipe: Recipe
+    design: Design
+    outcome: Outcome
+    runner: Runner = field(default_factory=Runner)
+    #: The caller's data, so that `fit` can name a column. Pickles leave it out.
+    table: Table | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"table": None}
+
+
+class Model(ABC):
+    """A regression with a method chosen, ready to `fit`."""
+
+    name: ClassVar[str]
+    #: The method's own options, with their defaults.
+    defaults: ClassVar[dict[str, Any]] = {}
+    #: What the method needs to be right, in a few words.
+    assumption: ClassVar[str]
+
+    def __init__(self, problem: Problem, **options: Any) -> None:
+        self.problem = problem
+        self.recipe, self.design, self.outcome = problem.recipe, problem.design, problem.outcome
+        self.options = SimpleNamespace(**(self.defaults | options))
+        self.check_options()
+        if not self.design.complete.all():
+            self.check_data()
+
+    def check_options(self) -> None:  # noqa: B027
+        """Refuse a bad value of one of the method's options."""
+
+    def check_data(self) -> None:  # noqa: B027
+        """Refuse an outcome or a pattern of censoring for which the method is not valid."""
+
+    @abstractmethod
+    def estimate(self, design: Design, inference: Inference | None) -> Estimate:
+        """Fit a design in which some row is censored.
+
+        Without `inference`, the design is a resample and only `params` is read.
+        """
+
+    def uncensored(self, design: Design, inference: Inference | None) -> Estimate:
+        """Fit a design in which no row is censored."""
+        estimate = ordinary_estimate(self.name, self.outcome.fit(design))
+        estimate.notes.append("No covariate is censored, so this is the ordinary fit.")
+        return estimate
+
+    def run(self, design: Design, inference: Inference | None) -> Estimate:
+        """Fit any design."""
+        return (self.uncensored if design.complete.all() else self.estimate)(design, inference)
+
+    def fit(
+        self,
+        cov_type: str | None = None,
+        cov_kwds: Mapping[str, Any] | None = None,
+        disp: bool = False,
+    ) -> Results:
+        """Estimate the model.
+
+        Parameters
+        ----------
+        cov_type : {"nonrobust", "sandwich", "HC0", "cluster", "bootstrap"}, optional
+            The default is valid for the method, its weights and its groups, and
+            counts every estimated first stage.
+        cov_kwds : dict, optional
+            ``groups`` (clusters) and ``strata``, each a column's name or an array;
+            for the bootstrap, ``n_resamples`` (500 by default).
+        disp : bool
+            Print the summary, as well as returning the results.
+        """
+        inference, n_resamples = read_covariance(self.problem, cov_type, cov_kwds)
+        estimate = self.run(self.design, inference)
+        if estimate.final_covariance is not None and inference.kind != "bootstrap":
+            (kind, covariance), df = estimate.final_covariance, estimate.df
+        elif (kind := inference.resolve(estimate)) == "bootstrap":
+            task = partial(self.resampler(estimate).replicate, inference)
+            draws = self.problem.runner.replicate(task, n_resamples, "bootstrap samples")
+            estimate.facts["Bootstrap samples"] = len(draws)
+            covariance, df = np.atleast_2d(np.cov(draws, rowvar=False)), inference.sampling.df
+        else:
+            covariance, df = inference.covariance(estimate)
+        results = self.results_class()(
+            self, estimate, inference, kind, covariance + estimate.widening, df
+        )
+        if disp:
+            print(results.summary())
+        return results
+
+    def results_class(self) -> type[Results]:
+        """What `fit` returns."""
+        return Results
+
+    def resampler(self, estimate: Estimate) -> Model:
+        """The model that the bootstrap refits, with any choice made for the data held fixed."""
+        return self
+
+    def replicate(self, inference: Inference, rng: np.random.Generator) -> Array:
+        """The coefficients of one bootstrap sample."""
+        counts = inference.sampling.resample(len(self.design), rng)
+        return self.run(self.design.reweighted(counts), None).params
+
+    def plug_in(self, design: Design) -> Design:
+        """The design as the method sees it; a method that fills values in overrides this."""
+        return design
+
+    def prediction_law(self, estimate: Estimate) -> Any:
+        """The law over which the prediction of a censored row is averaged."""
+        if "x" in estimate.laws:
+            return estimate.laws["x"]
+        raise DataError(
+            f"A {estimate.method} fit has no law of X to average a censored row over. "
+            "Predict for exact values, or fit with method='mle'."
+        )
+
+    def require_entry_declared(self) -> None:
+        """A method that uses a law must know whether rows were selected on X."""
+        for name, column in self.recipe.likely_entries:
+            raise OptionError(
+                f"No value of {name} falls below {column!r}, which suggests that rows entered the "
+                f"study only if X exceeded it. Ignoring that biases method={self.name!r}. Write "
+                f"entry={column} in cens() if they did, or entry=False if they did not."
+            )
+
+    @property
+    def formula(self) -> str:
+        """The formula, as written."""
+        return self.recipe.formula
+
+    @property
+    def endog_names(self) -> str:
+        """The outcome's name."""
+        return self.recipe.response_name
+
+    @property
+    def exog_names(self) -> list[str]:
+        """The names of the design's columns."""
+        return list(self.design.scaling.names)
+
+    @property
+    def endog(self) -> Array:
+        """The outcome in the usable rows."""
+        return self.outcome.observed(self.design.y)[0].copy()
+
+    @property
+    def exog(self) -> Array:
+        """The design in the usable rows, with each censored value at its recorded one."""
+        return self.design.exog * self.design.scaling.spread + self.design.scaling.center
+
+    @property
+    def row_labels(self) -> pd.Index:
+        """The index labels of the usable rows."""
+        return self.design.labels
+
+    def __repr__(self) -> str:
+        return f"<censreg {self.outcome.name} model: {self.name}, {self.formula!r}>"
+
+
+def ordinary_estimate(method: str, fit: OrdinaryFit) -> Estimate:
+    """An ordinary fit, reported as statsmodels would report it."""
+    outcome, p = fit.outcome, len(fit.coefficients)
+    covariance, shapes = outcome.classical(fit)
+    return Estimate(
+        method,
+        fit.coefficients,
+        fit.design.scaling,
+        fit.influence,
+        len(fit.rows),
+        shapes,
+        model_covariance=covariance,
+        df=len(fit.rows) - p if outcome.uses_t else np.inf,
+        llf=fit.evaluation.value,
+        # statsmodels leaves a dispersion that it does not search for out of the count.
+        n_parameters=p + len(set(outcome.shape_names) - {"sigma", "scale"}),
+    )

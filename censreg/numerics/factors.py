@@ -1,0 +1,177 @@
+"""One density of a joint likelihood, tied to its parameters and evaluated at nodes.
+
+A factor's score is a short list of *features*, arrays over the nodes, each of which
+multiplies some columns that do not vary over nodes. That keeps the cost of a pass
+at O(nK + np^2).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from censreg.numerics.derivatives import Density
+from censreg.typing import Array, Value
+
+
+@dataclass
+class Nodes:
+    """Values of the censored covariates, on each one's natural scale.
+
+    Arrays have shape (nodes, columns), and `rows` is the row that each column belongs to.
+    """
+
+    rows: Array
+    natural: Sequence[Array] = ()
+    positive: Sequence[bool] = ()
+
+    @cached_property
+    def x(self) -> list[Array]:
+        """The same values on the scale of the data."""
+        return [
+            np.exp(np.minimum(t, 200.0)) if positive else t
+            for t, positive in zip(self.natural, self.positive)
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Slot:
+    """The parameters whose score is one feature, times `design` (parameters, rows) if given."""
+
+    positions: Array
+    design: Array | None = None
+
+
+@dataclass
+class Scores:
+    """A factor's features, and weighted sums of their derivatives over each column's nodes."""
+
+    features: list[Value]
+    curvature: dict[tuple[int, int], Array]
+
+
+class Factor(Protocol):
+    """A term of the complete-data log-likelihood."""
+
+    slots: list[Slot]
+
+    def log_density(self, params: Array, nodes: Nodes) -> Array: ...
+
+    def scores(self, params: Array, nodes: Nodes, weights: Array) -> Scores: ...
+
+
+@dataclass
+class Expansion:
+    """A predictor's value, its derivative for each slot (None is 1), and any second ones."""
+
+    value: Value
+    first: Sequence[Value | None]
+    second: dict[tuple[int, int], Value] | None = None
+
+
+class Predictor(Protocol):
+    """One argument of a density, as a function of the parameters."""
+
+    slots: list[Slot]
+
+    def value(self, params: Array, nodes: Nodes) -> Value: ...
+
+    def expand(self, params: Array, nodes: Nodes) -> Expansion: ...
+
+
+class Constant:
+    """A parameter that is the same in every row."""
+
+    def __init__(self, position: int) -> None:
+        self.position, self.slots = position, [Slot(np.array([position]))]
+
+    def value(self, params: Array, nodes: Nodes) -> Value:
+        return params[self.position]
+
+    def expand(self, params: Array, nodes: Nodes) -> Expansion:
+        return Expansion(params[self.position], [None])
+
+
+class Linear:
+    """A linear index: fixed columns, columns that vary over nodes, and an offset."""
+
+    def __init__(
+        self,
+        fixed: Array,
+        positions: Array,
+        offset: Array | None = None,
+        varying: Callable[[Nodes], Sequence[Array]] | None = None,
+        varying_positions: Sequence[int] | Array = (),
+    ) -> None:
+        self.fixed = Slot(positions, np.ascontiguousarray(fixed.T))
+        self.offset, self.varying, self.varying_positions = offset, varying, varying_positions
+        self.slots = [self.fixed, *(Slot(np.array([j])) for j in varying_positions)]
+
+    def value(self, params: Array, nodes: Nodes) -> Value:
+        return self.expand(params, nodes).value
+
+    def expand(self, params: Array, nodes: Nodes) -> Expansion:
+        assert self.fixed.design is not None
+        index = params[self.fixed.positions] @ self.fixed.design.take(nodes.rows, axis=1)
+        if self.offset is not None:
+            index += self.offset[nodes.rows]
+        columns = self.varying(nodes) if self.varying else []
+        for position, column in zip(self.varying_positions, columns):
+            index = column * params[position] + index
+        return Expansion(index, [None, *columns])
+
+
+class IndexedFactor:
+    """A density of `response(nodes)`, with one predictor for each of its parameters."""
+
+    def __init__(
+        self, density: Density, response: Callable[[Nodes], Value], predictors: Sequence[Predictor]
+    ) -> None:
+        self.density, self.response, self.predictors = density, response, predictors
+        self.slots = [slot for predictor in predictors for slot in predictor.slots]
+
+    def parameters(self, params: Array, nodes: Nodes) -> list[Value]:
+        """The density's parameters at the nodes."""
+        return [predictor.value(params, nodes) for predictor in self.predictors]
+
+    def log_density(self, params: Array, nodes: Nodes) -> Array:
+        return self.density.log_density(self.response(nodes), self.parameters(params, nodes))
+
+    def scores(self, params: Array, nodes: Nodes, weights: Array) -> Scores:
+        expansions = [predictor.expand(params, nodes) for predictor in self.predictors]
+        found = self.density.derivatives(self.response(nodes), [e.value for e in expansions])
+        starts = np.cumsum([0, *(len(e.first) for e in expansions)]).tolist()
+        features = [
+            slope if factor is None else slope * factor
+            for slope, expansion in zip(found.first, expansions)
+            for factor in expansion.first
+        ]
+        mass, curvature = weights.sum(axis=0), {}
+        for (i, j), bend in found.second.items():
+            for a, left in enumerate(expansions[i].first, starts[i]):
+                partial = bend if left is None else bend * left
+                for b, right in enumerate(expansions[j].first, starts[j]):
+                    if a <= b:
+                        whole = partial if right is None else partial * right
+                        curvature[a, b] = weighted_sum(weights, whole, mass)
+        for slope, expansion, start in zip(found.first, expansions, starts):
+            for (a, b), bend in (expansion.second or {}).items():
+                key = (start + a, start + b)
+                curvature[key] = curvature.get(key, 0) + weighted_sum(weights, slope * bend, mass)
+        return Scores(features, curvature)
+
+
+def weighted_sum(weights: Array, values: Value, mass: Array) -> Array:
+    """Sum over each column's nodes; `mass` is the sum of the weights."""
+    if np.ndim(values) < 2:
+        return mass * values
+    if len(weights) == 1:
+        return mass * values[0]
+    total = np.einsum("kp,kp->p", weights, values)
+    if np.isfinite(total.sum()):
+        return total
+    return np.einsum("kp,kp->p", weights, np.where(weights != 0, values, 0))

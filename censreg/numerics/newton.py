@@ -1,0 +1,126 @@
+"""Newton's method for a maximum, with a stopping rule that does not depend on units."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
+
+import numpy as np
+
+from censreg.errors import ConvergenceError
+from censreg.typing import Array
+
+
+class Surface(Protocol):
+    """An objective and its first two derivatives at one point."""
+
+    value: float
+    gradient: Array
+    hessian: Array
+
+
+S = TypeVar("S", bound=Surface)
+
+
+@dataclass
+class Maximum(Generic[S]):
+    """Where the search ended; `surface` is the last one evaluated, a negligible step away."""
+
+    params: Array
+    value: float
+    surface: S
+    iterations: int
+
+
+class NoMaximumError(ConvergenceError):
+    """The search failed; `culprit` is the parameter that moved most, if one stands out."""
+
+    def __init__(self, reason: str, culprit: int | None = None) -> None:
+        super().__init__(reason)
+        self.culprit = culprit
+
+
+def maximize(
+    evaluate: Callable[[Array], S],
+    start: Array,
+    tolerance: float = 1e-6,
+    max_iterations: int = 100,
+    first: S | None = None,
+) -> Maximum[S]:
+    """Climb from `start` until one more step would change nothing that is reported.
+
+    A small gradient is not enough: it also vanishes when a coefficient runs off to
+    infinity. So the search stops when the step is a small part of a standard error
+    *and* would change the information by less than the share `tolerance`, judged by
+    how much the previous step changed it.
+    """
+    params = np.asarray(start, dtype=float)
+    here = first or _try(evaluate, params)
+    if here is None:
+        raise NoMaximumError("the likelihood is zero at the starting values")
+    previous: tuple[Array, float] | None = None
+    reach, travelled = 2.0, np.zeros_like(params)
+    for iteration in range(1, max_iterations + 1):
+        root, concave = _inverse_root(here.hessian)
+        whitened = root.T @ here.gradient
+        step, length = root @ whitened, float(np.sqrt(whitened @ whitened))
+        if concave and length < 0.3:
+            if previous is None:
+                drift = 0.0 if length < 1e-7 else np.inf
+            else:
+                change = np.abs(root.T @ (here.hessian - previous[0]) @ root).max(initial=0)
+                drift = change * length / previous[1]
+            if drift < tolerance and drift * length < 1e-4:
+                return Maximum(params + step, here.value + length**2 / 2, here, iteration)
+        # Far from a maximum the quadratic picture is poor, so limit the promised gain.
+        fraction = 1.0 if concave else min(1.0, reach * np.sqrt(abs(here.value) + 1) / 10 / length)
+        # Adaptive integrals carry a little noise, which must not stall the last steps.
+        slack = 1e-7 * (abs(here.value) + 10)
+        for _ in range(30):
+            there = _try(evaluate, params + fraction * step)
+            if there is not None and there.value >= here.value - slack:
+                break
+            loss = np.inf if there is None else here.value - there.value
+            fraction *= max(0.1, fraction * length**2 / (2 * (fraction * length**2 + loss)))
+            reach = 1.0
+        else:
+            break
+        previous = (here.hessian, max(fraction * length, 1e-300))
+        params, here, reach = params + fraction * step, there, 2 * reach
+        travelled = 0.8 * travelled + fraction * step
+        if length < 1e-7 and iteration > 10:
+            break
+    culprit = int(np.argmax(np.abs(travelled))) if travelled.any() else None
+    raise NoMaximumError("the likelihood has no single highest point", culprit)
+
+
+def _try(evaluate: Callable[[Array], S], params: Array) -> S | None:
+    """Evaluate a trial point, which may be far enough out to overflow."""
+    try:
+        with np.errstate(all="ignore"):
+            surface = evaluate(params)
+    except ConvergenceError:
+        return None
+    return surface if np.isfinite(surface.value) and np.isfinite(surface.hessian).all() else None
+
+
+def _inverse_root(hessian: Array) -> tuple[Array, bool]:
+    """R with R R' the inverse information, curvature of the wrong sign being reflected."""
+    scale = np.sqrt(np.abs(np.diag(hessian)))
+    scale[scale == 0] = 1.0
+    values, vectors = np.linalg.eigh(-hessian / scale / scale[:, None])
+    concave = bool(values.min(initial=1) > 1e-13)
+    values = values if concave else np.maximum(np.abs(values), 1e-6)
+    return vectors / np.sqrt(values) / scale[:, None], concave
+
+
+def inverse_information(hessian: Array) -> Array:
+    """The inverse of minus a Hessian, accurate whatever the units of the parameters."""
+    root, concave = _inverse_root(hessian)
+    if not concave:
+        raise ConvergenceError(
+            "The information matrix is singular, so the data do not determine every parameter. "
+            "Remove a term, or use a simpler model."
+        )
+    return root @ root.T

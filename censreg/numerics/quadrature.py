@@ -1,0 +1,224 @@
+"""Many one-dimensional integrals at once, each with nodes adapted to its own integrand.
+
+Each row starts with one Gauss-Legendre panel on a guess at its range. A panel is
+kept if it passes an error check. Otherwise it is trimmed to where the integrand
+lives, or halved. A range grows wherever the integrand is still alive at its end.
+Node arrays have shape (nodes, panels), so that sums over nodes run down long rows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from censreg.errors import ConvergenceError
+from censreg.typing import Array
+
+#: ``f(rows, points)``: the log integrand at `points`, whose columns belong to `rows`.
+LogIntegrand = Callable[[Array, Array], Array]
+
+NODES = 24
+#: A first guess should reach to where the integrand has fallen by this much, in logs.
+REACH = 17.0
+_TOLERANCE = 2e-5
+_LOST_MASS = 1e-6
+_MAX_ROUNDS = 80
+_MAX_PANELS_PER_ROW = 200
+_FLOOR = -1e300
+
+_ROOTS, _WEIGHTS = legendre.leggauss(NODES)
+_GRID, _WEIGHTS = (_ROOTS + 1) / 2, _WEIGHTS / 2
+_FENCE = np.concatenate([[0.0], _GRID, [1.0]])
+# The mean of the integrand, then its last two Legendre coefficients. The rule's error
+# lies at twice their degree, so it is about their square when they fall geometrically.
+_PROBES = np.vstack(
+    [_WEIGHTS, *(_WEIGHTS * legendre.Legendre.basis(NODES - k)(_ROOTS) * 2 * NODES for k in (1, 2))]
+)
+
+
+@dataclass
+class Rule:
+    """Nodes and weights that average over each row's normalised integrand.
+
+    A row may own several columns; `rows` says whose each is. The weights of a row
+    sum to one.
+    """
+
+    rows: Array
+    points: Array
+    weights: Array
+    log_integral: Array
+
+    def by_row(self, values: Array) -> Array:
+        """Sum the last axis, which runs over columns, within rows."""
+        n = len(self.log_integral)
+        if len(self.rows) == n:
+            return values
+        totals = values[..., :n].copy()
+        flat, extra = totals.reshape(-1, n), values[..., n:].reshape(-1, len(self.rows) - n)
+        cells = (np.arange(len(flat))[:, None] * n + self.rows[n:]).ravel()
+        flat += np.bincount(cells, extra.ravel(), flat.size).reshape(flat.shape)
+        return totals
+
+    def mean(self, values: Array) -> Array:
+        """Average values at the nodes, shaped (..., nodes, columns), within each row."""
+        return self.by_row(np.einsum("kp,...kp->...p", self.weights, values))
+
+
+@dataclass
+class _Panels:
+    rows: Array
+    start: Array
+    stop: Array
+    #: Whether nothing has yet been tried beyond each end.
+    open_start: Array
+    open_stop: Array
+
+    def take(self, which: Array) -> _Panels:
+        return _Panels(*(field[which] for field in vars(self).values()))
+
+    @staticmethod
+    def join(parts: list[_Panels]) -> _Panels:
+        return _Panels(*map(np.concatenate, zip(*(vars(part).values() for part in parts))))
+
+    def split(self, which: Array, at: Array) -> _Panels:
+        head, tail = self.take(which), self.take(which)
+        head.stop = tail.start = at[which]
+        head.open_stop = tail.open_start = np.zeros(len(head.rows), bool)
+        return _Panels.join([head, self.take(~which), tail])
+
+
+def integrate(
+    log_integrand: LogIntegrand,
+    lower: Array,
+    upper: Array,
+    guess: tuple[Array, Array],
+    breaks: Array | None = None,
+) -> Rule:
+    """Integrate each row from `lower` to `upper`, which may be infinite.
+
+    `guess` is a finite range within the bounds that should hold most of the mass.
+    `breaks`, shaped (breaks, rows), are points where the integrand is not smooth.
+    In the rule, column i belongs to row i, and further columns follow.
+    """
+    n = len(lower)
+    pending = _Panels(np.arange(n), *guess, guess[0] > lower, guess[1] < upper)
+    for point in () if breaks is None else breaks:
+        at = point[pending.rows]
+        pending = pending.split((pending.start < at) & (at < pending.stop), at)
+    kept: list[tuple[Array, ...]] = []
+    settled = np.full(n, _FLOOR)
+    for _ in range(_MAX_ROUNDS):
+        width = pending.stop - pending.start
+        points = np.multiply.outer(_GRID, width)
+        points += pending.start
+        logs = np.fmax(log_integrand(pending.rows, points), _FLOOR)
+        top = logs.max(axis=0)
+        logs -= top
+        heights = np.exp(logs)
+        probes = _PROBES @ heights
+        log_mass = top + np.log(probes[0] * width)
+        total = _add_logs(settled, pending.rows, log_mass)
+        # The height of each panel's top, if all of its row's mass lay evenly on the panel.
+        level = np.minimum(top + np.log(width) - total[pending.rows], 50.0)
+        error = np.exp(level) * (probes[1] ** 2 + probes[2] ** 2) / probes[0]
+        rough = (error > _TOLERANCE) | _hides_peak(logs, level)
+        # A panel at the limit of floating point cannot be improved.
+        rough &= width > 1e-12 * np.abs(pending.start)
+        further = _extensions(pending, logs, level, lower, upper)
+        if rough.any():
+            further.append(_refine(pending.take(rough), logs[:, rough] + level[rough]))
+            log_mass[rough] = -np.inf
+            total = _add_logs(settled, pending.rows, log_mass)
+        settled = total
+        kept.append((pending.rows, points, heights, log_mass, probes[0], rough))
+        if not further:
+            return _collect(kept, settled)
+        pending = _Panels.join(further)
+        if len(pending.rows) > _MAX_PANELS_PER_ROW * n or np.abs(pending.stop).max() > 1e100:
+            break
+    raise ConvergenceError("An integral over a censored value did not converge.")
+
+
+def _add_logs(totals: Array, rows: Array, logs: Array) -> Array:
+    """Add to each row's log total the log masses of its panels."""
+    top = totals.copy()
+    np.maximum.at(top, rows, logs)
+    return top + np.log(np.exp(totals - top) + np.bincount(rows, np.exp(logs - top[rows]), len(top)))
+
+
+def _potential(logs: Array) -> Array:
+    """A ceiling for the log integrand near each node: a peak may hide beside a local maximum."""
+    slope = np.diff(logs, axis=0)
+    peak = (slope[:-1] > 0) & (slope[1:] <= 0)
+    ceiling = logs.copy()
+    ceiling[1:-1] += peak * np.minimum(np.maximum(slope[:-1], -slope[1:]) / 2, -logs[1:-1] + 1)
+    return ceiling
+
+
+def _hides_peak(logs: Array, level: Array) -> Array:
+    """Panels with a mode, too narrow for their nodes, that the error check cannot see."""
+    rising = logs[1:] > logs[:-1]
+    suspect = (rising[1:] > rising[:-1]).any(axis=0) | (level < -REACH / 2)
+    if suspect.any():
+        values = logs[:, suspect] + level[suspect]
+        ceiling = _potential(values)
+        suspect[suspect] = ((ceiling > -REACH / 2) & (ceiling > values + 3)).any(axis=0)
+    return suspect
+
+
+def _refine(panels: _Panels, logs: Array) -> _Panels:
+    """Trim panels to their live nodes, and halve those that this does not shrink enough."""
+    live = _potential(logs) > np.minimum(logs.max(axis=0), 0) - REACH
+    first, last = live.argmax(axis=0), NODES - live[::-1].argmax(axis=0) + 1
+    width = panels.stop - panels.start
+    start, stop = panels.start + width * _FENCE[first], panels.start + width * _FENCE[last]
+    closed = np.zeros(len(start), bool)
+    trimmed = _Panels(panels.rows, start, stop, closed, closed)
+    return trimmed.split(stop - start > 0.75 * width, (start + stop) / 2)
+
+
+def _extensions(
+    panels: _Panels, logs: Array, level: Array, lower: Array, upper: Array
+) -> list[_Panels]:
+    """New panels beyond each open end at which the integrand is alive or rising."""
+    found = []
+    for is_open, edge, inner in ((panels.open_start, 0, 1), (panels.open_stop, -1, -2)):
+        if not is_open.any():
+            continue
+        decay = (logs[inner] - logs[edge]) / (_GRID[1] - _GRID[0])
+        # An exponential tail holds its height over its rate of decay.
+        alive = is_open & (np.exp(logs[edge] + level) > _LOST_MASS * decay)
+        alive &= (decay != 0) | (logs[edge] + level > -REACH)
+        if alive.any():
+            old = panels.take(alive)
+            step, closed = 2 * (old.stop - old.start), np.zeros(len(old.rows), bool)
+            if edge == 0:
+                start = np.maximum(old.start - step, lower[old.rows])
+                found.append(_Panels(old.rows, start, old.start, start > lower[old.rows], closed))
+            else:
+                stop = np.minimum(old.stop + step, upper[old.rows])
+                found.append(_Panels(old.rows, old.stop, stop, closed, stop < upper[old.rows]))
+    return found
+
+
+def _collect(kept: list[tuple[Array, ...]], log_integral: Array) -> Rule:
+    """Gather the accepted panels, the first n columns being one for each row in order."""
+    n = len(log_integral)
+    rows, points, heights, log_mass, mean, rough = (
+        parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1) for parts in zip(*kept)
+    )
+    share = np.exp(log_mass - log_integral[rows]) / mean
+    if len(rows) > n:
+        good = np.flatnonzero(~rough & (share * mean > 1e-12))
+        lead = np.zeros(n, int)
+        lead[rows[good]] = good
+        order = np.concatenate([lead, good[lead[rows[good]] != good]])
+        rows, share = np.concatenate([np.arange(n), rows[order[n:]]]), share[order]
+        points, heights = points.take(order, axis=1), heights.take(order, axis=1)
+    heights *= share
+    heights *= _WEIGHTS[:, None]
+    return Rule(rows, points, heights, np.where(log_integral > _FLOOR / 2, log_integral, -np.inf))

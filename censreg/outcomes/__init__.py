@@ -1,0 +1,1 @@
+"""Models of the outcome given the true covariates."""

@@ -1,0 +1,218 @@
+"""What an outcome family must provide, and the ordinary fit that follows from it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from censreg.errors import ConvergenceError, DataError
+from censreg.formula.design import Design, take_rows
+from censreg.formula.response import Response
+from censreg.numerics.derivatives import Derivatives
+from censreg.numerics.factors import Constant, Factor, IndexedFactor, Linear, Predictor
+from censreg.numerics.louis import Evaluation, Likelihood, point_block
+from censreg.numerics.newton import NoMaximumError, inverse_information, maximize
+from censreg.numerics.scaling import require_full_rank
+from censreg.typing import Array, Value
+
+
+@dataclass(eq=False)
+class OrdinaryFit:
+    """A fit that takes the design's columns as true: coefficients first, then shapes."""
+
+    outcome: Outcome
+    design: Design
+    #: Each row's weight; zero leaves it out.
+    weights: Array
+    params: Array
+    evaluation: Evaluation
+
+    @cached_property
+    def rows(self) -> Array:
+        """The rows that were used."""
+        return np.flatnonzero(self.weights)
+
+    @property
+    def coefficients(self) -> Array:
+        """The parameters that results report."""
+        return self.params[: len(self.params) - len(self.outcome.shape_names)]
+
+    @property
+    def shapes(self) -> Array:
+        """The other parameters, unconstrained."""
+        return self.params[len(self.coefficients) :]
+
+    @cached_property
+    def bread(self) -> Array:
+        """The inverse of the observed information."""
+        return inverse_information(self.evaluation.hessian)
+
+    @cached_property
+    def influence(self) -> Array:
+        """Each row's share of the error in the coefficients."""
+        return self.evaluation.scores(self.bread[:, : len(self.coefficients)])
+
+
+class Outcome(ABC):
+    """A density for the outcome, whose parameters are a linear predictor and some shapes."""
+
+    #: The function that users call, and the title of the summary.
+    name: str
+    title: str
+    shape_names: tuple[str, ...] = ()
+    #: Whether the mean is the linear predictor itself.
+    linear = False
+    #: Whether the log density is a parabola in the linear predictor.
+    quadratic = False
+    #: Whether statsmodels tests this model's ordinary fit with t, and not z.
+    uses_t = False
+    #: What the exponential of a coefficient is, if it has a name.
+    ratio_name: str | None = None
+    #: The options that hold one value per row, besides weights and groups.
+    row_options: tuple[str, ...] = ("offset",)
+    #: Whether the density itself allows for correlation within groups.
+    models_groups = False
+    #: The likeliest reason for a coefficient to be infinite.
+    runaway = "Some group of rows is fitted perfectly. Remove that term, or merge categories."
+
+    @abstractmethod
+    def read(self, response: Response) -> Array:
+        """The outcome as an array with rows along its last axis, checked."""
+
+    @abstractmethod
+    def log_density(self, value: Value, parameters: Sequence[Value]) -> Value:
+        """Log density of the outcome, with its constants."""
+
+    @abstractmethod
+    def derivatives(self, value: Value, parameters: Sequence[Value]) -> Derivatives:
+        """Derivatives of `log_density` in the parameters."""
+
+    @abstractmethod
+    def start(self, y: Array, exog: Array, offset: Value, weights: Array) -> Array:
+        """Rough coefficients and shapes."""
+
+    def observed(self, y: Array) -> tuple[Array, Value]:
+        """What the mean predicts, and the number of trials behind it."""
+        return y, 1.0
+
+    def mean(self, eta: Value) -> Value:
+        """The prediction at a linear predictor."""
+        return eta
+
+    def mean_slope(self, eta: Value) -> Value:
+        """The derivative of `mean`."""
+        return np.ones_like(eta)
+
+    def link(self, mean: Value) -> Value:
+        """The inverse of `mean`."""
+        return mean
+
+    def targets(self, shapes: Array) -> dict[str, Callable[[Value], tuple[Value, Value]]]:
+        """What can be predicted: functions from the linear predictor to a value and its slope."""
+        return {
+            "mean": lambda eta: (self.mean(eta), self.mean_slope(eta)),
+            "linear": lambda eta: (eta, np.ones_like(eta)),
+        }
+
+    def report(self, shapes: Array) -> dict[str, float]:
+        """The shapes on their usual scale, by name."""
+        return dict(zip(self.shape_names, np.exp(shapes).tolist()))
+
+    def scale(self, shapes: Array) -> float:
+        """What statsmodels calls the scale: the dispersion, or one."""
+        return 1.0
+
+    def classical(self, fit: OrdinaryFit) -> tuple[Array, Array]:
+        """The covariance and shapes that statsmodels reports for an ordinary fit."""
+        p = len(fit.coefficients)
+        return fit.bread[:p, :p], fit.shapes
+
+    def size(self, design: Design) -> int:
+        """The number of parameters."""
+        return design.exog.shape[1] + len(self.shape_names)
+
+    def predictor(self, design: Design, varying: bool) -> Predictor:
+        """The linear predictor; with `varying`, columns that hold X are evaluated at the nodes."""
+        every = np.arange(design.exog.shape[1])
+        if not varying:
+            return Linear(design.exog, every, design.offset)
+        moving = design.varying.positions
+        fixed = np.setdiff1d(every, moving)
+        return Linear(
+            design.exog[:, fixed],
+            fixed,
+            design.offset,
+            lambda nodes: design.varying.at(nodes.rows, nodes.x),
+            moving,
+        )
+
+    def factor(self, design: Design, varying: bool) -> Factor:
+        """The outcome's term in a likelihood whose first parameters are its own."""
+        size = self.size(design)
+        shapes = [Constant(j) for j in range(size - len(self.shape_names), size)]
+        return IndexedFactor(
+            self,
+            lambda nodes: design.y.take(nodes.rows, axis=-1),
+            [self.predictor(design, varying), *shapes],
+        )
+
+    def likelihood(self, design: Design, weights: Array) -> Any:
+        """The log-likelihood, with its derivatives, when the design's columns are true."""
+        block = point_block([self.factor(design, False)], np.flatnonzero(weights), weights)
+        return Likelihood([block], self.size(design), len(design))
+
+    def fit(
+        self,
+        design: Design,
+        weights: Array | None = None,
+        start: Array | None = None,
+        rows_name: str = "rows",
+    ) -> OrdinaryFit:
+        """Maximise the weighted likelihood; messages call the rows with a weight `rows_name`."""
+        weights = design.weights if weights is None else weights
+        rows = np.flatnonzero(weights)
+        exog = design.exog if len(rows) == len(design) else take_rows(design.exog, rows)
+        remedy = "Remove a term" + ("." if rows_name == "rows" else ", or use method='mle'.")
+        if len(rows) <= exog.shape[1]:
+            raise DataError(
+                f"There are {len(rows)} {rows_name}, too few for {exog.shape[1]} coefficients. "
+                + remedy
+            )
+        require_full_rank(exog, design.scaling.names, f"Among the {rows_name}", remedy)
+        if start is None:
+            offset = 0.0 if design.offset is None else design.offset[rows]
+            with np.errstate(all="ignore"):
+                start = self.start(design.y[..., rows], exog, offset, weights[rows])
+        likelihood = self.likelihood(design, weights)
+        try:
+            found = maximize(likelihood, start, tolerance=1e-9)
+        except NoMaximumError as error:
+            raise self.explain(error, design, f"among the {rows_name}") from None
+        found.surface.value = found.value
+        return OrdinaryFit(self, design, weights, found.params, found.surface)
+
+    def explain(self, error: NoMaximumError, design: Design, where: str) -> ConvergenceError:
+        """Say why a search over this outcome's parameters failed."""
+        names = design.scaling.names
+        if error.culprit is None:
+            cause = "Check that the outcome suits the family and its link."
+        elif error.culprit < len(names):
+            cause = f"The coefficient of {names[error.culprit]!r} does not settle. {self.runaway}"
+        else:
+            cause = self.shape_runaway(self.shape_names[error.culprit - len(names)])
+        return ConvergenceError(f"The {self.name} fit {where} failed: {error}. {cause}")
+
+    def shape_runaway(self, name: str) -> str:
+        """Why a shape might not settle."""
+        return f"{name} does not settle, as happens when the outcome is fitted almost perfectly."
+
+
+def least_squares(exog: Array, target: Array, weights: Array) -> Array:
+    """Weighted least squares on standardised columns."""
+    weighted = exog.T * weights
+    return np.linalg.lstsq(weighted @ exog, weighted @ target, rcond=None)[0]

@@ -1,0 +1,60 @@
+"""The normal linear model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from censreg.errors import DataError
+from censreg.formula.response import Response
+from censreg.numerics.derivatives import Derivatives
+from censreg.numerics.distributions import LOG_ROOT_2PI
+from censreg.outcomes.base import OrdinaryFit, Outcome, least_squares
+from censreg.typing import Array, Value
+
+
+class NormalOutcome(Outcome):
+    """Y is the linear predictor plus a normal error; the shape is log sigma."""
+
+    name, title = "ols", "Linear regression"
+    shape_names = ("sigma",)
+    linear = quadratic = uses_t = True
+
+    def read(self, response: Response) -> Array:
+        return response.single(self.name)
+
+    def log_density(self, value: Value, parameters: Sequence[Value]) -> Value:
+        eta, log_sigma = parameters
+        total = value - eta
+        total *= total
+        total *= -0.5 * np.exp(-2 * log_sigma)
+        total -= log_sigma + LOG_ROOT_2PI
+        return total
+
+    def derivatives(self, value: Value, parameters: Sequence[Value]) -> Derivatives:
+        eta, log_sigma = parameters
+        residual, precision = value - eta, np.exp(-2 * log_sigma)
+        slope = residual * precision
+        square = residual * slope
+        return Derivatives(
+            [slope, square - 1], {(0, 0): -precision, (0, 1): -2 * slope, (1, 1): -2 * square}
+        )
+
+    def start(self, y: Array, exog: Array, offset: Value, weights: Array) -> Array:
+        coefficients = least_squares(exog, y - offset, weights)
+        sigma = np.sqrt(np.average((y - offset - exog @ coefficients) ** 2, weights=weights))
+        if sigma <= 1e-13 * np.abs(y).max():
+            raise DataError(
+                "The outcome is constant, or an exact function of the covariates, so there is no "
+                "error to estimate. Check that the formula does not repeat the outcome."
+            )
+        return np.append(coefficients, np.log(sigma))
+
+    def scale(self, shapes: Array) -> float:
+        return float(np.exp(2 * shapes[0]))
+
+    def classical(self, fit: OrdinaryFit) -> tuple[Array, Array]:
+        covariance, shapes = super().classical(fit)
+        inflation = len(fit.rows) / (len(fit.rows) - len(covariance))
+        return covariance * inflation, shapes + np.log(inflation) / 2

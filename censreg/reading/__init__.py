@@ -1,0 +1,1 @@
+"""From users' columns to arrays and `Censored` values; formulas and estimators share it."""

@@ -1,0 +1,105 @@
+"""What a method hands back, and how that becomes a covariance."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from censreg.errors import OptionError
+from censreg.numerics.sandwich import Sampling
+from censreg.numerics.scaling import Scaling
+from censreg.typing import Array, Value
+
+
+@dataclass(frozen=True)
+class Test:
+    """A test of one of a method's assumptions."""
+
+    __test__ = False
+
+    name: str
+    statistic: float
+    df: int
+    pvalue: float
+
+    def __str__(self) -> str:
+        return f"{self.name}: chi2({self.df}) = {self.statistic:.2f}, p = {self.pvalue:.3g}"
+
+
+@dataclass(eq=False)
+class Estimate:
+    """Coefficients on the standardised scale, with what is known about their error."""
+
+    method: str
+    params: Array
+    scaling: Scaling
+    #: Each row's share of the error, first stages included; None if no formula is known.
+    influence: Array | None
+    nobs: int
+    #: The outcome's other parameters, unconstrained.
+    shapes: Array
+    #: The covariance if the model is right, and its degrees of freedom.
+    model_covariance: Array | None = None
+    df: Value = np.inf
+    #: A covariance that the method has already worked out, with its name.
+    final_covariance: tuple[str, Array] | None = None
+    #: Added to whichever covariance is chosen.
+    widening: Value = 0.0
+    llf: float | None = None
+    n_parameters: int = 0
+    #: The fitted laws, under "x" and "c".
+    laws: dict[str, Any] = field(default_factory=dict)
+    #: Whether the estimate is inconsistent even when the models are right.
+    biased: bool = False
+    notes: list[str] = field(default_factory=list)
+    tests: dict[str, Test] = field(default_factory=dict)
+    #: Figures for the head of the summary, by label.
+    facts: dict[str, Any] = field(default_factory=dict)
+    #: Whatever else the results expose as attributes, by name.
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Inference:
+    """The covariance that the caller chose; `kind` is None for the method's default."""
+
+    kind: str | None = None
+    sampling: Sampling = field(default_factory=Sampling)
+    #: Whether the data have sampling weights or strata.
+    survey: bool = False
+
+    def resolve(self, estimate: Estimate) -> str:
+        """The name of the covariance to use."""
+        clustered = self.sampling.units is not None
+        if self.kind == "nonrobust" and estimate.model_covariance is None:
+            raise OptionError(
+                f"This {estimate.method} fit has no valid model-based covariance. Leave cov_type "
+                "out, or use 'sandwich' or 'bootstrap'."
+            )
+        if estimate.influence is None and self.kind in (None, "bootstrap"):
+            return "bootstrap"
+        if estimate.influence is None and self.kind != "nonrobust":
+            raise OptionError(
+                f"This {estimate.method} fit has no sandwich formula. Use cov_type='bootstrap', "
+                "which also honours groups and strata."
+            )
+        if self.kind is not None:
+            return self.kind
+        if clustered:
+            return "cluster"
+        return "sandwich" if self.survey or estimate.model_covariance is None else "nonrobust"
+
+    def covariance(self, estimate: Estimate) -> tuple[Array, Value]:
+        """An analytic covariance and its degrees of freedom."""
+        kind = self.resolve(estimate)
+        if kind == "nonrobust":
+            assert estimate.model_covariance is not None
+            return estimate.model_covariance, estimate.df
+        assert estimate.influence is not None
+        covariance = self.sampling.covariance(estimate.influence)
+        if kind == "cluster" and not self.survey:
+            # statsmodels applies this factor; survey software does not.
+            covariance *= (estimate.nobs - 1) / (estimate.nobs - len(estimate.params))
+        return covariance, self.sampling.df

@@ -1,0 +1,176 @@
+"""The results of a fit."""
+
+from __future__ import annotations
+
+import pickle
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from censreg.errors import listing
+from censreg.results.coefficients import Coefficients
+from censreg.results.estimate import Estimate, Inference
+from censreg.results.prediction import Prediction, Predictor
+from censreg.results.summary import Summary
+from censreg.typing import Array, Value
+
+
+class Results(Coefficients):
+    """A fitted model, with the same interface for every method.
+
+    Attributes
+    ----------
+    params, bse, tvalues, pvalues : Series
+        The outcome model's coefficients and their inference, in patsy's names.
+    method : str
+        The method that ran.
+    nobs : int
+        The rows that informed the estimate.
+    censoring : Series
+        How many rows were exact, left-, right- and interval-censored, and dropped.
+    x_model, c_model
+        The fitted laws of X and of its censoring, or None if the method has none.
+    scale : float
+        The residual variance or dispersion; one for families that have none.
+    shapes : dict
+        The outcome's other parameters, such as ``sigma`` or ``alpha``.
+    llf, aic, bic : float
+        Present only where the method has a likelihood.
+    tests : dict
+        Tests of the method's assumptions, each with `statistic`, `df` and `pvalue`.
+    biased : bool
+        Whether the method is known to be inconsistent here.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        estimate: Estimate,
+        inference: Inference,
+        cov_type: str,
+        covariance: Array,
+        df: Value,
+    ) -> None:
+        to_user = estimate.scaling.to_user
+        super().__init__(
+            estimate.scaling.names, to_user @ estimate.params, to_user @ covariance @ to_user.T, df
+        )
+        self.model, self.estimate, self.inference = model, estimate, inference
+        self.standardised_covariance = covariance
+        self.cov_type, self.method, self.nobs = cov_type, estimate.method, estimate.nobs
+        self.x_model, self.c_model = estimate.laws.get("x"), estimate.laws.get("c")
+        self.tests, self.biased = estimate.tests, estimate.biased
+        self.scale = model.outcome.scale(estimate.shapes)
+        self.shapes = model.outcome.report(estimate.shapes)
+        self.df_resid = self.nobs - len(self.params)
+        self.df_model = len(self.params) - (estimate.scaling.intercept is not None)
+        vars(self).update(estimate.details)
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood; for ``"mle"``, that of the outcome and X together."""
+        if self.estimate.llf is None:
+            raise AttributeError(f"This {self.method} fit has no likelihood.")
+        return self.estimate.llf * (self.model.design.weight_unit or 1.0)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion."""
+        return 2 * self.estimate.n_parameters - 2 * self.llf
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion."""
+        return float(np.log(self.nobs)) * self.estimate.n_parameters - 2 * self.llf
+
+    @property
+    def censoring(self) -> pd.Series | pd.DataFrame:
+        """Row counts by kind; with several censored covariates, one column for each."""
+        design, dropped = self.model.design, {"dropped": self.model.recipe.n_dropped}
+        if len(design.x) > 1:
+            return pd.DataFrame({x.name: x.counts() | dropped for x in design.x})
+        nothing = {"exact": len(design), "left": 0, "right": 0, "interval": 0}
+        return pd.Series((design.x[0].counts() if design.x else nothing) | dropped)
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self)
+
+    def predict(self, exog: Any = None, which: str = "mean", **options: Any) -> pd.Series:
+        """Predict for new rows, or for the rows of the fit.
+
+        A censored row gets the average over the values that it could have, given
+        its bounds and covariates. A row with a missing value gets NaN.
+
+        Parameters
+        ----------
+        exog : data frame, optional
+            The columns that the right of the formula uses.
+        which : {"mean", "linear"}
+            The mean of the outcome, or the linear predictor.
+        offset, exposure : array or column name, optional
+            Needed only if the fit was given an array.
+        """
+        return self._predictor.predict(exog, which, options)
+
+    def get_prediction(self, exog: Any = None, which: str = "mean", **options: Any) -> Prediction:
+        """Predictions, as from `predict`, with standard errors and intervals."""
+        return self._predictor.with_errors(exog, which, options)
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """The predicted mean of each row of the fit."""
+        return self.predict()
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """The table of coefficients, with the row counts and what the method assumes."""
+        model, estimate = self.model, self.estimate
+        facts: dict[str, Any] = {"Formula": model.formula, "Method": self.method}
+        facts |= self._row_facts()
+        facts["Covariance"] = self.cov_type
+        if self.inference.sampling.strata is not None:
+            strata = self.inference.sampling.strata
+            layers = f" in {strata.max() + 1:,} strata" if strata.any() else ""
+            facts["Covariance"] += f" ({len(strata):,} clusters{layers})"
+        facts |= self.shapes | estimate.facts
+        if estimate.llf is not None:
+            facts["Log-likelihood"] = f"{self.llf:.3f} (AIC {self.aic:.1f}, BIC {self.bic:.1f})"
+        tables, captions = [self.to_frame(alpha)], [""]
+        for key, subject in (("x", "Law of X"), ("c", "Censoring model")):
+            laws = estimate.laws.get(key, [])
+            for law in laws if isinstance(laws, list) else [laws]:
+                facts.setdefault(subject, law.name)
+                if len(law.table):
+                    tables.append(law.table)
+                    captions.append(f"{subject}: {law.description}")
+        notes = [*estimate.notes, *(f"{test}." for test in self.tests.values())]
+        return Summary(model.outcome.title, facts, tables, captions, notes)
+
+    def _row_facts(self) -> dict[str, str]:
+        recipe, design = self.model.recipe, self.model.design
+        rows = f"{self.nobs:,} used, {recipe.n_dropped:,} dropped"
+        if recipe.gaps:
+            causes = ", ".join(f"{count:,} lack {name}" for name, count in recipe.gaps.items())
+            rows += f" ({causes})"
+        if self.nobs < len(design):
+            rows += f", {len(design) - self.nobs:,} censored rows left out"
+        facts = {"Rows": rows + ("; sampling weights" if design.weighted else "")}
+        for number, x in enumerate(design.x, 1):
+            counts = "{exact:,} exact, {left:,} left-, {right:,} right-, {interval:,} interval-"
+            text = counts.format(**x.counts()) + "censored"
+            text += "; delayed entry" if x.entry is not None else ""
+            several = len(design.x) > 1
+            facts[f"Censoring {number}" if several else "Censoring"] = (
+                f"{x.name}: {text}" if several else text
+            )
+        return facts
+
+    def save(self, path: str | Path) -> None:
+        """Pickle the fit. The file holds the data, and is for this version of censreg only."""
+        Path(path).write_bytes(pickle.dumps(self))
+
+    def __repr__(self) -> str:
+        return f"<censreg results: {self.method}, {listing([self.model.formula])}>"

@@ -1,0 +1,11 @@
+"""Type names shared by the whole package."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+#: A number, or an array that broadcasts against the rows or nodes in hand.
+Value: TypeAlias = Any
+RandomState: TypeAlias = int | np.random.Generator | np.random.RandomState | None
