@@ -120,7 +120,12 @@ def build(
         formulas["c"] = own.get("c_formula")
     table = Table(data)
     recipe, design, response = freeze(
-        formula, table, caller_scope(2) if scope is None else scope, formulas, per_row, **row_options
+        formula,
+        table,
+        caller_scope(2) if scope is None else scope,
+        formulas,
+        per_row,
+        **row_options,
     )
     design = replace(design, y=outcome.read(response))
     return cls(Problem(recipe, design, outcome, runner, table), **own)

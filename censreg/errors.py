@@ -44,7 +44,6 @@ class CensregWarning(UserWarning):
 def warn(message: str) -> None:
     """Issue a warning that points at the caller's line, however deep it arises."""
 
-
     package = str(Path(__file__).parent)
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(package):

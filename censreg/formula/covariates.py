@@ -74,4 +74,6 @@ class CovariateRecipe:
 
     def apply(self, raw: Array) -> Covariates:
         """The covariates, from the raw design of `terms`."""
-        return Covariates(self.scaling.apply(raw[:, self.columns]), self.scaling, self.holds_outcome)
+        return Covariates(
+            self.scaling.apply(raw[:, self.columns]), self.scaling, self.holds_outcome
+        )

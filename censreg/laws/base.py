@@ -54,8 +54,10 @@ class Law(ABC):
         """Rough parameters, from one typical value of t in each row."""
 
     @abstractmethod
-    def span(self, lower: Array, upper: Array, parameters: Sequence[Value]) -> tuple[Array, Array]:
-        """A finite range within each row's bounds that holds nearly all of its mass."""
+    def span(
+        self, lower: Array, upper: Array, parameters: Sequence[Value], reach: float
+    ) -> tuple[Array, Array]:
+        """The range within each row's bounds over which the log density falls by `reach`."""
 
     def adapted(self, x: Censored, weights: Array) -> Law:
         """The law with any settings that it takes from the data, such as cut points."""

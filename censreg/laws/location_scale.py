@@ -15,7 +15,7 @@ from censreg.laws.base import Law
 from censreg.numerics import distributions
 from censreg.numerics.derivatives import Density, Derivatives, central_differences
 from censreg.numerics.distributions import Standard, locate_and_scale
-from censreg.numerics.quadrature import REACH, integrate
+from censreg.numerics.quadrature import integrate
 from censreg.typing import Array, Value
 
 _GRID = 0.05 * np.sinh(np.linspace(-14, 14, 401))
@@ -106,7 +106,9 @@ class LocationScaleLaw(Law):
         coefficients[0] -= scale * middle
         return np.array([*coefficients, *[np.log(scale)] * self.free_scale, *shapes])
 
-    def span(self, lower: Array, upper: Array, parameters: Sequence[Value]) -> tuple[Array, Array]:
+    def span(
+        self, lower: Array, upper: Array, parameters: Sequence[Value], reach: float
+    ) -> tuple[Array, Array]:
         location, log_scale, shapes = self.split(parameters)
         scale, table = np.exp(log_scale), self._table(shapes)
         # The highest log density at or before each point, and at or after it.
@@ -116,8 +118,16 @@ class LocationScaleLaw(Law):
             level = np.interp((lower - location) / scale, _GRID, after[::-1])
         if (upper < np.inf).any():
             level = np.minimum(level, np.interp((upper - location) / scale, _GRID, before))
-        start = np.maximum(lower, location + scale * np.interp(level - REACH, before, _GRID))
-        stop = np.minimum(upper, location + scale * np.interp(level - REACH, after, _GRID[::-1]))
+        # Only the side on which a row's density falls depends on the row.
+        first, last = (
+            np.interp(before[-1] - reach if open_ended.all() else level - reach, envelope, grid)
+            for open_ended, envelope, grid in (
+                (upper == np.inf, before, _GRID),
+                (lower == -np.inf, after, _GRID[::-1]),
+            )
+        )
+        start = np.maximum(lower, location + scale * first)
+        stop = np.minimum(upper, location + scale * last)
         lost = ~(start < stop)
         if lost.any():
             near = np.clip(location, lower, upper)

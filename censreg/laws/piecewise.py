@@ -12,7 +12,6 @@ from censreg.errors import DataError, OptionError, require_count
 from censreg.laws.base import Law
 from censreg.numerics.derivatives import Density, Derivatives
 from censreg.numerics.distributions import capped_exp
-from censreg.numerics.quadrature import REACH
 from censreg.typing import Array, Value
 
 
@@ -95,10 +94,12 @@ class Piecewise(Law):
     def breaks(self, parameters: Sequence[Value]) -> Array:
         return np.log(self.edges[1:, None]) + np.zeros_like(parameters[0])
 
-    def span(self, lower: Array, upper: Array, parameters: Sequence[Value]) -> tuple[Array, Array]:
+    def span(
+        self, lower: Array, upper: Array, parameters: Sequence[Value], reach: float
+    ) -> tuple[Array, Array]:
         slowest = parameters[0] + min([0.0, *parameters[1:]])
-        stop = np.minimum(upper, np.logaddexp(lower, np.log(REACH + 3) - slowest))
-        return np.maximum(lower, np.minimum(stop, -parameters[0]) - REACH), stop
+        stop = np.minimum(upper, np.logaddexp(lower, np.log(reach + 3) - slowest))
+        return np.maximum(lower, np.minimum(stop, -parameters[0]) - reach), stop
 
 
 @dataclass(frozen=True)

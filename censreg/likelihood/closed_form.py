@@ -47,7 +47,7 @@ def has_closed_form(outcome: Outcome, design: Design, terms: LawTerms) -> bool:
 def normal_pieces(terms: LawTerms, factor: Factor, params: Array, rows: Array) -> Iterator[Piece]:
     """Exact rules for the rows that allow them, and quadrature for the others."""
     awkward = []
-    for part in chunks(len(rows), 4):
+    for part in chunks(len(rows), 8):
         chunk = rows[part]
         centre, log_scale = terms.parameters(params, chunk)
         step = np.exp(log_scale)

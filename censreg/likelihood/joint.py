@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -10,9 +10,9 @@ from censreg.formula.design import Design
 from censreg.laws import Law
 from censreg.likelihood.closed_form import has_closed_form, normal_pieces
 from censreg.likelihood.law_terms import LawTerms
-from censreg.numerics.louis import Block, Likelihood, Piece
+from censreg.numerics.louis import Block, Likelihood
+from censreg.numerics.quadrature import FINE, Accuracy
 from censreg.outcomes.base import Outcome
-from censreg.typing import Array
 
 
 class Joint(Likelihood):
@@ -23,24 +23,24 @@ class Joint(Likelihood):
     outcomes inside one integral would be biased whenever they are correlated.
     """
 
-    def __init__(self, outcome: Outcome, design: Design, law: Law) -> None:
+    def __init__(
+        self, outcome: Outcome, design: Design, law: Law, accuracy: Accuracy = FINE
+    ) -> None:
         z, weights = design.covariates["x"].matrix, design.weights
         self.n_outcome = outcome.size(design)
-        self.terms = terms = LawTerms(law, design.x[0], z, self.n_outcome)
+        self.terms = terms = LawTerms(law, design.x[0], z, self.n_outcome, accuracy)
         self.factor = outcome.factor(design, varying=True)
-        self.censored = np.flatnonzero(~design.complete)
-        self.closed_form = has_closed_form(outcome, design, terms)
+        self.censored = rows = np.flatnonzero(~design.complete)
+        if has_closed_form(outcome, design, terms):
+            self.pieces = partial(normal_pieces, terms, self.factor, rows=rows)
+        else:
+            self.pieces = partial(terms.pieces, rows=rows, others=[self.factor])
         blocks = [
             terms.exact_block(weights, [outcome.factor(design, varying=False)]),
-            Block([self.factor, terms.factor], self._pieces, weights),
+            Block([self.factor, terms.factor], self.pieces, weights),
             *terms.entry_blocks(design.law_weights),
         ]
         if design.per_subject:
             blocks += terms.marginal_blocks(design.law_weights - weights)
         size = self.n_outcome + law.size(z)
         super().__init__(blocks, size, len(design), terms.jacobian(design.law_weights))
-
-    def _pieces(self, params: Array) -> Iterator[Piece]:
-        if self.closed_form:
-            return normal_pieces(self.terms, self.factor, params, self.censored)
-        return self.terms.pieces(params, self.censored, [self.factor])

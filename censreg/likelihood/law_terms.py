@@ -10,15 +10,17 @@ from censreg.censored import Censored
 from censreg.laws import Law
 from censreg.numerics.factors import Factor, IndexedFactor, Nodes
 from censreg.numerics.louis import Block, Piece, chunks, joint_log_density, point_block
-from censreg.numerics.quadrature import NODES, integrate
+from censreg.numerics.quadrature import FINE, Accuracy, integrate
 from censreg.typing import Array, Value
 
 
 class LawTerms:
     """A law on given rows, whose parameters begin at position `start`."""
 
-    def __init__(self, law: Law, x: Censored, z: Array, start: int = 0) -> None:
-        self.law, self.x = law, x
+    def __init__(
+        self, law: Law, x: Censored, z: Array, start: int = 0, accuracy: Accuracy = FINE
+    ) -> None:
+        self.law, self.x, self.accuracy = law, x, accuracy
         self.lower, self.upper = law.bounds(x)
         self.predictors = law.predictors(z, start)
         self.factor = IndexedFactor(law, _natural, self.predictors)
@@ -87,9 +89,9 @@ class LawTerms:
             return
         lower, upper = (bound[rows] for bound in bounds or (self.lower, self.upper))
         parameters = self.parameters(params, rows)
-        start, stop = self.law.span(lower, upper, parameters)
+        start, stop = self.law.span(lower, upper, parameters, self.accuracy.reach)
         breaks = self.law.breaks(parameters)
-        for part in chunks(len(rows), NODES):
+        for part in chunks(len(rows), self.accuracy.nodes):
             chunk = rows[part]
 
             def log_integrand(which: Array, points: Array, chunk: Array = chunk) -> Array:
@@ -103,6 +105,7 @@ class LawTerms:
                 upper[part],
                 (start[part], stop[part]),
                 None if breaks is None else breaks[:, part],
+                self.accuracy,
             )
             yield Piece(chunk, self.nodes(chunk[rule.rows], rule.points), rule)
 

@@ -15,11 +15,14 @@ from censreg.likelihood.fitted_law import FittedLaw, explain_law, fit_law, requi
 from censreg.likelihood.joint import Joint
 from censreg.numerics.louis import Evaluation
 from censreg.numerics.newton import Maximum, NoMaximumError, Surface, inverse_information, maximize
+from censreg.numerics.quadrature import ROUGH
 from censreg.outcomes.base import OrdinaryFit, Outcome
 from censreg.typing import Array
 
+#: Exact rows per coefficient, below which complete cases are too unsteady to rest on.
+ENOUGH_PER_COEFFICIENT = 5
 #: Above this many rows, the search starts from a fit to a subsample.
-_MANY_ROWS, _SUBSAMPLE = 16_000, 4_000
+_MANY_ROWS, _SUBSAMPLE = 16_000, 3_000
 
 
 @dataclass
@@ -59,6 +62,14 @@ def complete_case_fit(outcome: Outcome, design: Design) -> OrdinaryFit:
     return outcome.fit(design, design.weights * design.complete, rows_name=name)
 
 
+def usable_complete_cases(outcome: Outcome, design: Design) -> OrdinaryFit | None:
+    """The complete-case fit, if there is a steady one."""
+    if design.complete.sum() >= ENOUGH_PER_COEFFICIENT * design.exog.shape[1]:
+        with suppress(CensregError):
+            return complete_case_fit(outcome, design)
+    return None
+
+
 def fit_joint(
     outcome: Outcome,
     design: Design,
@@ -71,17 +82,16 @@ def fit_joint(
     """Maximise over the outcome's and the law's parameters together."""
     require_information(law, design.x[0])
     joint = Joint(outcome, design, law)
-    if start is None:
-        start = _subsample_start(outcome, design, law)
+    approach, steps = None, 0
+    if start is None and len(design) > _MANY_ROWS:
+        # With this many rows a standard error's own sampling error is ten times this.
+        start, approach, tolerance = *_approach(outcome, design, law), max(tolerance, 1e-3)
     if start is None:
         start = _start(outcome, design, law, joint, complete)
-    steps = 0
     if em:
-        start, steps = _em(joint, start)
-    # With many rows the standard errors are themselves known to only three digits or so.
-    tolerance = max(tolerance, 3e-4) if len(design) > _MANY_ROWS else tolerance
+        (start, steps), approach = _em(joint, start), None
     try:
-        found = maximize(joint, start, tolerance)
+        found = maximize(joint, start, tolerance, previous=approach)
     except NoMaximumError as error:
         raise _explain(error, outcome, design, law) from None
     covariance = inverse_information(found.surface.hessian)
@@ -138,15 +148,27 @@ def _em(evaluate: Callable[[Array, bool], Surface], params: Array) -> tuple[Arra
     return params, steps
 
 
-def _subsample_start(outcome: Outcome, design: Design, law: Law) -> Array | None:
-    if len(design) <= _MANY_ROWS:
-        return None
-    size = max(_SUBSAMPLE, len(design) // 25)
-    rows = np.sort(np.random.default_rng(0).choice(len(design), size, replace=False))
-    # A rare category may be missing from the subsample, and then only all rows will do.
+def _approach(
+    outcome: Outcome, design: Design, law: Law
+) -> tuple[Array | None, tuple[Array, float] | None]:
+    """Get close cheaply: fit a subsample, then step on more rows with rough integrals.
+
+    Returns the point reached, with the Hessian and the length of the last step.
+    """
+    shuffled = np.random.default_rng(0).choice(len(design), len(design) // 5, replace=False)
+    small, large = (design.take(np.sort(rows)) for rows in (shuffled[:_SUBSAMPLE], shuffled))
+    # A rare category may be missing from a subsample, and then only all rows will do.
     with suppress(CensregError):
-        return fit_joint(outcome, design.take(rows), law, tolerance=1e-2).params
-    return None
+        rough = Joint(outcome, small, law, ROUGH)
+        start = _start(outcome, small, law, rough, usable_complete_cases(outcome, small))
+        params = maximize(rough, start, tolerance=0.1).params
+        for rows in (large, design):
+            here = Joint(outcome, rows, law, ROUGH)(params)
+            step = inverse_information(here.hessian) @ here.gradient
+            params = params + step
+        if np.isfinite(here.value):
+            return params, (here.hessian, float(np.sqrt(step @ here.gradient)))
+    return None, None
 
 
 def _start(
@@ -158,7 +180,9 @@ def _start(
     except ConvergenceError:
         # The outcome may settle what the bounds alone leave open.
         law_start = law.start(law.typical(x), covariates.matrix, design.law_weights)
-    return np.concatenate([_outcome_start(outcome, design, law, law_start, joint, complete), law_start])
+    return np.concatenate(
+        [_outcome_start(outcome, design, law, law_start, joint, complete), law_start]
+    )
 
 
 def _outcome_start(

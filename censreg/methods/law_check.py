@@ -2,28 +2,13 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 from scipy import special
 
-from censreg.errors import CensregError
 from censreg.formula.design import Design
-from censreg.likelihood.search import complete_case_fit
 from censreg.numerics.sandwich import Sampling, wald
-from censreg.outcomes.base import OrdinaryFit, Outcome
+from censreg.outcomes.base import OrdinaryFit
 from censreg.results.estimate import Estimate, Test
 from censreg.typing import Array
-
-#: Exact rows per coefficient, below which complete cases are too unsteady to rest on.
-ENOUGH_PER_COEFFICIENT = 5
-
-
-def usable_complete_cases(outcome: Outcome, design: Design) -> OrdinaryFit | None:
-    """The complete-case fit, if there is one."""
-    if design.complete.sum() >= ENOUGH_PER_COEFFICIENT * design.exog.shape[1]:
-        with suppress(CensregError):
-            return complete_case_fit(outcome, design)
-    return None
 
 
 def chi_square_test(name: str, effect: Array, covariance: Array, sampling: Sampling) -> Test:

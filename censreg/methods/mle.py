@@ -15,9 +15,9 @@ from censreg.formula.design import Design
 from censreg.laws import PARAMETRIC, Law
 from censreg.likelihood.fitted_law import fit_law
 from censreg.likelihood.joint import Joint
-from censreg.likelihood.search import fit_joint, fit_two_stage
+from censreg.likelihood.search import fit_joint, fit_two_stage, usable_complete_cases
 from censreg.methods.base import Model
-from censreg.methods.law_check import check_law, usable_complete_cases
+from censreg.methods.law_check import check_law
 from censreg.numerics.louis import Evaluation
 from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Array

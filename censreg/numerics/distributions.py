@@ -13,9 +13,10 @@ from censreg.typing import Value
 LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
 
 
-def capped_exp(value: Value) -> Value:
+def capped_exp(value: Value, cap: float = 300.0) -> Value:
     """The exponential, held where its square still fits in a float."""
-    return np.exp(np.minimum(value, 300.0))
+    # Looking for a large value is several times quicker than clipping every one.
+    return np.exp(value if np.max(value, initial=0) <= cap else np.minimum(value, cap))
 
 
 def log_expit(value: Value) -> Value:

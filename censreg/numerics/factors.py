@@ -8,13 +8,14 @@ at O(nK + np^2).
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from censreg.numerics.derivatives import Density
+from censreg.numerics.distributions import capped_exp
 from censreg.typing import Array, Value
 
 
@@ -28,12 +29,19 @@ class Nodes:
     rows: Array
     natural: Sequence[Array] = ()
     positive: Sequence[bool] = ()
+    _gathered: dict[int, Array] = field(default_factory=dict, repr=False)
+
+    def gather(self, matrix: Array) -> Array:
+        """The nodes' rows of a matrix shaped (columns, rows), which must outlive the nodes."""
+        if id(matrix) not in self._gathered:
+            self._gathered[id(matrix)] = matrix.take(self.rows, axis=1, mode="clip")
+        return self._gathered[id(matrix)]
 
     @cached_property
     def x(self) -> list[Array]:
         """The same values on the scale of the data."""
         return [
-            np.exp(np.minimum(t, 200.0)) if positive else t
+            capped_exp(t, 200.0) if positive else t
             for t, positive in zip(self.natural, self.positive)
         ]
 
@@ -116,12 +124,14 @@ class Linear:
 
     def expand(self, params: Array, nodes: Nodes) -> Expansion:
         assert self.fixed.design is not None
-        index = params[self.fixed.positions] @ self.fixed.design.take(nodes.rows, axis=1)
+        index = params[self.fixed.positions] @ nodes.gather(self.fixed.design)
         if self.offset is not None:
             index += self.offset[nodes.rows]
         columns = self.varying(nodes) if self.varying else []
         for position, column in zip(self.varying_positions, columns):
-            index = column * params[position] + index
+            term = column * params[position]
+            term += index
+            index = term
         return Expansion(index, [None, *columns])
 
 
@@ -153,25 +163,27 @@ class IndexedFactor:
         mass, curvature = weights.sum(axis=0), {}
         for (i, j), bend in found.second.items():
             for a, left in enumerate(expansions[i].first, starts[i]):
-                partial = bend if left is None else bend * left
                 for b, right in enumerate(expansions[j].first, starts[j]):
                     if a <= b:
-                        whole = partial if right is None else partial * right
-                        curvature[a, b] = weighted_sum(weights, whole, mass)
+                        curvature[a, b] = weighted_sum(weights, mass, bend, left, right)
         for slope, expansion, start in zip(found.first, expansions, starts):
             for (a, b), bend in (expansion.second or {}).items():
                 key = (start + a, start + b)
-                curvature[key] = curvature.get(key, 0) + weighted_sum(weights, slope * bend, mass)
+                curvature[key] = curvature.get(key, 0) + weighted_sum(weights, mass, slope, bend)
         return Scores(features, curvature)
 
 
-def weighted_sum(weights: Array, values: Value, mass: Array) -> Array:
-    """Sum over each column's nodes; `mass` is the sum of the weights."""
-    if np.ndim(values) < 2:
-        return mass * values
-    if len(weights) == 1:
-        return mass * values[0]
-    total = np.einsum("kp,kp->p", weights, values)
-    if np.isfinite(total.sum()):
-        return total
-    return np.einsum("kp,kp->p", weights, np.where(weights != 0, values, 0))
+def weighted_sum(weights: Array, mass: Array, *terms: Value | None) -> Array:
+    """Sum a product over each column's nodes; `mass` is the sum of the weights."""
+    flat, full = 1.0, None
+    for term in terms:
+        if getattr(term, "ndim", 0) == 2:
+            full = term if full is None else full * term
+        elif term is not None:
+            flat = flat * term
+    if full is None or len(weights) == 1:
+        return mass * (flat if full is None else flat * full[0])
+    total = np.einsum("kp,kp->p", weights, full)
+    if not np.isfinite(total.sum()):
+        total = np.einsum("kp,kp->p", weights, np.where(weights != 0, full, 0))
+    return total * flat

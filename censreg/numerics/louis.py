@@ -17,7 +17,7 @@ from censreg.numerics.quadrature import Rule
 from censreg.typing import Array, Value
 
 #: Nodes in one chunk, so that its arrays stay in the processor's cache.
-CHUNK_NODES = 16_000
+CHUNK_NODES = 56_000
 
 
 @dataclass
@@ -57,7 +57,7 @@ def point_block(
     factors: Sequence[Factor], rows: Array, weights: Array, natural: Sequence[Array] = ()
 ) -> Block:
     """Rows that need no integral; `natural` holds each covariate's value in every row."""
-    parts = [rows[part] for part in chunks(len(rows), 2)]
+    parts = [rows[part] for part in chunks(len(rows), 5)]
     prepared = [Nodes(part, [t[part][None] for t in natural]) for part in parts]
 
     def pieces(params: Array) -> Iterator[Piece]:
@@ -111,7 +111,9 @@ class Likelihood:
     def __call__(self, params: Array, as_complete: bool = False) -> Evaluation:
         """Value, gradient and Hessian; `as_complete` gives the Hessian that EM uses."""
         size = self.size
-        total = Evaluation(float(np.sum(self.constant)), np.zeros(size), np.zeros((size, size)), self.n)
+        total = Evaluation(
+            float(np.sum(self.constant)), np.zeros(size), np.zeros((size, size)), self.n
+        )
         with np.errstate(all="ignore"):
             for block in self.blocks:
                 for piece in block.pieces(params):
@@ -163,7 +165,9 @@ def _accumulate(
     rule = piece.rule
     features, curvature = features_at(factors, params, piece)
     m, nodes, width = features.shape
+    # Only the upper triangle is filled in.
     second = np.zeros((m, m, width))
+    spread = nodes > 1 and not as_complete
     if nodes == 1:
         means = features[:, 0]
     else:
@@ -172,27 +176,31 @@ def _accumulate(
             # A node with no weight may lie where the density is undefined.
             features[:, rule.weights == 0] = 0.0
             means = rule.mean(features)
-        if not as_complete:
-            _second_moments(features, rule.weights, second)
+    if spread:
+        _second_moments(features, rule.weights, second)
     for (a, b), value in curvature.items():
         second[a, b] += value
-        second[b, a] = second[a, b]
     second = rule.by_row(second)
-    if nodes > 1 and not as_complete:
-        second -= means[:, None] * means
     slots = [slot for factor in factors for slot in factor.slots]
     positions, owner, columns = expand_slots(slots, piece.rows)
-    weighted = columns * weights
-    hessian, start = np.empty((len(positions), len(positions))), 0
-    for a, slot in enumerate(slots):
-        own = slice(start, start + len(slot.positions))
-        hessian[own, start:] = weighted[own] @ (columns[start:] * second[a, owner[start:]]).T
-        hessian[start:, own] = hessian[own, start:].T
-        start = own.stop
-    means = means * weights
-    np.add.at(total.gradient, positions, np.einsum("pr,pr->p", columns, means[owner]))
+    edges = np.searchsorted(owner, np.arange(m + 1))
+    gradient, hessian = np.empty(len(positions)), np.zeros((len(positions), len(positions)))
+    weighted_means = means * weights
+    for a in range(m):
+        # In an exact row, features of different factors do not interact.
+        last = m if spread else max((b for first, b in curvature if first == a), default=a) + 1
+        row, own, rest = second[a, a:last], slice(*edges[a : a + 2]), slice(edges[a], edges[last])
+        if spread:
+            row -= means[a] * means[a:]
+        row *= weights
+        scaled = row.take(owner[rest] - a, axis=0)
+        scaled *= columns[rest]
+        gradient[own] = columns[own] @ weighted_means[a]
+        hessian[own, rest] = columns[own] @ scaled.T
+        hessian[rest, own] = hessian[own, rest].T
+    np.add.at(total.gradient, positions, gradient)
     np.add.at(total.hessian, (positions[:, None], positions), hessian)
-    total.records.append((piece.rows, slots, means))
+    total.records.append((piece.rows, slots, weighted_means))
 
 
 def _second_moments(features: Array, weights: Array, out: Array) -> None:
@@ -203,4 +211,3 @@ def _second_moments(features: Array, weights: Array, out: Array) -> None:
         return
     for a, feature in enumerate(features):
         np.einsum("kp,mkp->mp", feature * weights, features[a:], out=out[a, a:])
-        out[a:, a] = out[a, a:]

@@ -46,20 +46,20 @@ def maximize(
     start: Array,
     tolerance: float = 1e-6,
     max_iterations: int = 100,
-    first: S | None = None,
+    previous: tuple[Array, float] | None = None,
 ) -> Maximum[S]:
     """Climb from `start` until one more step would change nothing that is reported.
 
     A small gradient is not enough: it also vanishes when a coefficient runs off to
     infinity. So the search stops when the step is a small part of a standard error
     *and* would change the information by less than the share `tolerance`, judged by
-    how much the previous step changed it.
+    how much the previous step changed it. `previous` is the Hessian before, and the
+    length of, a step that led to `start`.
     """
     params = np.asarray(start, dtype=float)
-    here = first or _try(evaluate, params)
+    here = _try(evaluate, params)
     if here is None:
         raise NoMaximumError("the likelihood is zero at the starting values")
-    previous: tuple[Array, float] | None = None
     reach, travelled = 2.0, np.zeros_like(params)
     for iteration in range(1, max_iterations + 1):
         root, concave = _inverse_root(here.hessian)
@@ -71,12 +71,12 @@ def maximize(
             else:
                 change = np.abs(root.T @ (here.hessian - previous[0]) @ root).max(initial=0)
                 drift = change * length / previous[1]
-            if drift < tolerance and drift * length < 1e-4:
+            if drift < tolerance and drift * length < max(1e-4, tolerance / 3):
                 return Maximum(params + step, here.value + length**2 / 2, here, iteration)
         # Far from a maximum the quadratic picture is poor, so limit the promised gain.
         fraction = 1.0 if concave else min(1.0, reach * np.sqrt(abs(here.value) + 1) / 10 / length)
         # Adaptive integrals carry a little noise, which must not stall the last steps.
-        slack = 1e-7 * (abs(here.value) + 10)
+        slack = max(1e-7, tolerance / 1000) * (abs(here.value) + 10)
         for _ in range(30):
             there = _try(evaluate, params + fraction * step)
             if there is not None and there.value >= here.value - slack:
@@ -117,7 +117,7 @@ def _inverse_root(hessian: Array) -> tuple[Array, bool]:
 
 def inverse_information(hessian: Array) -> Array:
     """The inverse of minus a Hessian, accurate whatever the units of the parameters."""
-    root, concave = _inverse_root(hessian)
+    root, concave = _inverse_root(np.nan_to_num(hessian, nan=0, posinf=0, neginf=0))
     if not concave:
         raise ConvergenceError(
             "The information matrix is singular, so the data do not determine every parameter. "

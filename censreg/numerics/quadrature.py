@@ -20,23 +20,31 @@ from censreg.typing import Array
 #: ``f(rows, points)``: the log integrand at `points`, whose columns belong to `rows`.
 LogIntegrand = Callable[[Array, Array], Array]
 
-NODES = 24
-#: A first guess should reach to where the integrand has fallen by this much, in logs.
-REACH = 17.0
-_TOLERANCE = 2e-5
-_LOST_MASS = 1e-6
 _MAX_ROUNDS = 80
 _MAX_PANELS_PER_ROW = 200
 _FLOOR = -1e300
 
-_ROOTS, _WEIGHTS = legendre.leggauss(NODES)
-_GRID, _WEIGHTS = (_ROOTS + 1) / 2, _WEIGHTS / 2
-_FENCE = np.concatenate([[0.0], _GRID, [1.0]])
-# The mean of the integrand, then its last two Legendre coefficients. The rule's error
-# lies at twice their degree, so it is about their square when they fall geometrically.
-_PROBES = np.vstack(
-    [_WEIGHTS, *(_WEIGHTS * legendre.Legendre.basis(NODES - k)(_ROOTS) * 2 * NODES for k in (1, 2))]
-)
+
+class Accuracy:
+    """A panel's nodes, and how much error is let through.
+
+    `reach` is how far, in logs, the integrand must fall before it is neglected.
+    `tolerance` bounds a pessimistic estimate of a panel's share of relative error.
+    """
+
+    def __init__(self, nodes: int, reach: float, tolerance: float) -> None:
+        self.nodes, self.reach, self.tolerance = nodes, reach, tolerance
+        roots, weights = legendre.leggauss(nodes)
+        self.grid, self.weights = (roots + 1) / 2, weights / 2
+        self.fence = np.concatenate([[0.0], self.grid, [1.0]])
+        # The integrand's mean, then its last two Legendre coefficients. The rule's error lies
+        # at twice their degree, so it is about their square when they fall geometrically.
+        last = [legendre.Legendre.basis(nodes - k)(roots) * 2 * nodes for k in (1, 2)]
+        self.probes = self.weights * np.array([np.ones(nodes), *last])
+
+
+#: For everything that is reported, and for steps that only approach a maximum.
+FINE, ROUGH = Accuracy(24, 18.0, 5e-4), Accuracy(10, 11.0, 1.5)
 
 
 @dataclass
@@ -97,6 +105,7 @@ def integrate(
     upper: Array,
     guess: tuple[Array, Array],
     breaks: Array | None = None,
+    accuracy: Accuracy = FINE,
 ) -> Rule:
     """Integrate each row from `lower` to `upper`, which may be infinite.
 
@@ -113,30 +122,32 @@ def integrate(
     settled = np.full(n, _FLOOR)
     for _ in range(_MAX_ROUNDS):
         width = pending.stop - pending.start
-        points = np.multiply.outer(_GRID, width)
+        points = np.multiply.outer(accuracy.grid, width)
         points += pending.start
-        logs = np.fmax(log_integrand(pending.rows, points), _FLOOR)
+        logs = log_integrand(pending.rows, points)
+        if not logs.min() > _FLOOR:
+            logs = np.fmax(logs, _FLOOR)
         top = logs.max(axis=0)
         logs -= top
         heights = np.exp(logs)
-        probes = _PROBES @ heights
+        probes = accuracy.probes @ heights
         log_mass = top + np.log(probes[0] * width)
         total = _add_logs(settled, pending.rows, log_mass)
         # The height of each panel's top, if all of its row's mass lay evenly on the panel.
         level = np.minimum(top + np.log(width) - total[pending.rows], 50.0)
         error = np.exp(level) * (probes[1] ** 2 + probes[2] ** 2) / probes[0]
-        rough = (error > _TOLERANCE) | _hides_peak(logs, level)
+        rough = (error > accuracy.tolerance) | _hides_peak(logs, level, accuracy.reach)
         # A panel at the limit of floating point cannot be improved.
         rough &= width > 1e-12 * np.abs(pending.start)
-        further = _extensions(pending, logs, level, lower, upper)
+        further = _extensions(pending, logs, level, (lower, upper), accuracy)
         if rough.any():
-            further.append(_refine(pending.take(rough), logs[:, rough] + level[rough]))
+            further.append(_refine(pending.take(rough), logs[:, rough] + level[rough], accuracy))
             log_mass[rough] = -np.inf
             total = _add_logs(settled, pending.rows, log_mass)
         settled = total
         kept.append((pending.rows, points, heights, log_mass, probes[0], rough))
         if not further:
-            return _collect(kept, settled)
+            return _collect(kept, settled, accuracy.weights)
         pending = _Panels.join(further)
         if len(pending.rows) > _MAX_PANELS_PER_ROW * n or np.abs(pending.stop).max() > 1e100:
             break
@@ -147,7 +158,9 @@ def _add_logs(totals: Array, rows: Array, logs: Array) -> Array:
     """Add to each row's log total the log masses of its panels."""
     top = totals.copy()
     np.maximum.at(top, rows, logs)
-    return top + np.log(np.exp(totals - top) + np.bincount(rows, np.exp(logs - top[rows]), len(top)))
+    # Exponentials that underflow are slow, and add nothing.
+    old, new = np.maximum(totals - top, -100.0), np.maximum(logs - top[rows], -100.0)
+    return top + np.log(np.exp(old) + np.bincount(rows, np.exp(new), len(top)))
 
 
 def _potential(logs: Array) -> Array:
@@ -159,40 +172,43 @@ def _potential(logs: Array) -> Array:
     return ceiling
 
 
-def _hides_peak(logs: Array, level: Array) -> Array:
+def _hides_peak(logs: Array, level: Array, reach: float) -> Array:
     """Panels with a mode, too narrow for their nodes, that the error check cannot see."""
     rising = logs[1:] > logs[:-1]
-    suspect = (rising[1:] > rising[:-1]).any(axis=0) | (level < -REACH / 2)
+    suspect = (rising[1:] > rising[:-1]).any(axis=0) | (level < -reach / 2)
     if suspect.any():
         values = logs[:, suspect] + level[suspect]
         ceiling = _potential(values)
-        suspect[suspect] = ((ceiling > -REACH / 2) & (ceiling > values + 3)).any(axis=0)
+        suspect[suspect] = ((ceiling > -reach / 2) & (ceiling > values + 3)).any(axis=0)
     return suspect
 
 
-def _refine(panels: _Panels, logs: Array) -> _Panels:
+def _refine(panels: _Panels, logs: Array, accuracy: Accuracy) -> _Panels:
     """Trim panels to their live nodes, and halve those that this does not shrink enough."""
-    live = _potential(logs) > np.minimum(logs.max(axis=0), 0) - REACH
-    first, last = live.argmax(axis=0), NODES - live[::-1].argmax(axis=0) + 1
+    live = _potential(logs) > np.minimum(logs.max(axis=0), 0) - accuracy.reach
+    first, last = live.argmax(axis=0), len(live) - live[::-1].argmax(axis=0) + 1
     width = panels.stop - panels.start
-    start, stop = panels.start + width * _FENCE[first], panels.start + width * _FENCE[last]
+    start, stop = (
+        panels.start + width * accuracy.fence[first],
+        panels.start + width * accuracy.fence[last],
+    )
     closed = np.zeros(len(start), bool)
     trimmed = _Panels(panels.rows, start, stop, closed, closed)
     return trimmed.split(stop - start > 0.75 * width, (start + stop) / 2)
 
 
 def _extensions(
-    panels: _Panels, logs: Array, level: Array, lower: Array, upper: Array
+    panels: _Panels, logs: Array, level: Array, bounds: tuple[Array, Array], accuracy: Accuracy
 ) -> list[_Panels]:
     """New panels beyond each open end at which the integrand is alive or rising."""
-    found = []
+    found, (lower, upper) = [], bounds
     for is_open, edge, inner in ((panels.open_start, 0, 1), (panels.open_stop, -1, -2)):
         if not is_open.any():
             continue
-        decay = (logs[inner] - logs[edge]) / (_GRID[1] - _GRID[0])
+        decay = (logs[inner] - logs[edge]) / (accuracy.grid[1] - accuracy.grid[0])
         # An exponential tail holds its height over its rate of decay.
-        alive = is_open & (np.exp(logs[edge] + level) > _LOST_MASS * decay)
-        alive &= (decay != 0) | (logs[edge] + level > -REACH)
+        alive = is_open & (np.exp(logs[edge] + level) > 20 * np.exp(-accuracy.reach) * decay)
+        alive &= (decay != 0) | (logs[edge] + level > -accuracy.reach)
         if alive.any():
             old = panels.take(alive)
             step, closed = 2 * (old.stop - old.start), np.zeros(len(old.rows), bool)
@@ -205,7 +221,7 @@ def _extensions(
     return found
 
 
-def _collect(kept: list[tuple[Array, ...]], log_integral: Array) -> Rule:
+def _collect(kept: list[tuple[Array, ...]], log_integral: Array, weights: Array) -> Rule:
     """Gather the accepted panels, the first n columns being one for each row in order."""
     n = len(log_integral)
     rows, points, heights, log_mass, mean, rough = (
@@ -220,5 +236,5 @@ def _collect(kept: list[tuple[Array, ...]], log_integral: Array) -> Rule:
         rows, share = np.concatenate([np.arange(n), rows[order[n:]]]), share[order]
         points, heights = points.take(order, axis=1), heights.take(order, axis=1)
     heights *= share
-    heights *= _WEIGHTS[:, None]
+    heights *= weights[:, None]
     return Rule(rows, points, heights, np.where(log_integral > _FLOOR / 2, log_integral, -np.inf))

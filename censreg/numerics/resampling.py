@@ -62,7 +62,9 @@ class Runner:
                 bar.update()
         return outcomes
 
-    def replicate(self, task: Callable[[np.random.Generator], T], count: int, label: str) -> list[T]:
+    def replicate(
+        self, task: Callable[[np.random.Generator], T], count: int, label: str
+    ) -> list[T]:
         """The replicates that succeed; a few failures draw one warning, and many an error."""
         outcomes = self.attempt(task, count, label)
         failures = [outcome for outcome in outcomes if isinstance(outcome, CensregError)]

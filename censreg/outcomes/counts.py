@@ -67,11 +67,17 @@ class NegativeBinomial(Poisson):
         size, odds = np.exp(-log_alpha), eta + log_alpha
         p = expit(odds)
         slope, bend = value - (value + size) * p, (value + size) * p * (p - 1)
-        in_size = size * (log_expit(-odds) + (special.digamma(value + size) - special.digamma(size)))
+        in_size = size * (
+            log_expit(-odds) + (special.digamma(value + size) - special.digamma(size))
+        )
         trigamma = size * size * (special.zeta(2, value + size) - special.zeta(2, size))
         return Derivatives(
             [slope, slope - in_size],
-            {(0, 0): bend, (0, 1): bend + size * p, (1, 1): bend + 2 * size * p + in_size + trigamma},
+            {
+                (0, 0): bend,
+                (0, 1): bend + size * p,
+                (1, 1): bend + 2 * size * p + in_size + trigamma,
+            },
         )
 
     def start_shapes(self, y: Array, mean: Array, weights: Array) -> list[float]:

@@ -158,7 +158,11 @@ class _Reader:
         low = np.where(left, -np.inf, np.where(right, bottom, value))
         high = np.where(right, np.inf, np.where(left, top, value))
         low[unknown] = np.nan
-        return (np.where(stated, lower, low), np.where(stated, upper, high)) if written else (low, high)
+        return (
+            (np.where(stated, lower, low), np.where(stated, upper, high))
+            if written
+            else (low, high)
+        )
 
     def flagged(
         self, value: Array, below: Array | None, above: Array | None, training: bool

@@ -67,7 +67,11 @@ class Summary:
         """Each table's caption, its cells, and which columns hold text."""
         captions = [*self.captions, *[""] * len(self.tables)]
         return [
-            (caption, _cells(table), [True, *map(pd.api.types.is_string_dtype, map(table.get, table))])
+            (
+                caption,
+                _cells(table),
+                [True, *map(pd.api.types.is_string_dtype, map(table.get, table))],
+            )
             for caption, table in zip(captions, self.tables)
         ]
 
@@ -103,7 +107,9 @@ class Summary:
 
         def row(cells: Sequence[str], tag: str) -> str:
             tags = ["th", *[tag] * len(cells)]
-            return f"<tr>{''.join(f'<{t}>{html.escape(c)}</{t}>' for t, c in zip(tags, cells))}</tr>"
+            return (
+                f"<tr>{''.join(f'<{t}>{html.escape(c)}</{t}>' for t, c in zip(tags, cells))}</tr>"
+            )
 
         def table(caption: str, rows: list[str]) -> list[str]:
             head = [f"<caption>{html.escape(caption)}</caption>"] if caption else []

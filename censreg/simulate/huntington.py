@@ -28,7 +28,7 @@ class Huntington:
         Follow-up is uniform from one year to this many.
     """
 
-    follow_up: float = 8.0
+    follow_up: float = 11.0
 
     formula = f"score ~ {_YEARS_PAST_ONSET} + cag"
     term = _YEARS_PAST_ONSET

@@ -140,7 +140,9 @@ class Study:
         if self.censoring == "visits":
             visits = np.sort(rng.uniform(0.1, 1, (n, 4)), axis=1) * self._stretch
             visits[:, -1] = c
-            ends = np.column_stack([np.zeros(n), np.minimum(visits, c[:, None]), np.full(n, np.inf)])
+            ends = np.column_stack(
+                [np.zeros(n), np.minimum(visits, c[:, None]), np.full(n, np.inf)]
+            )
             ends[:, 0] = -np.inf if self.x_law == "normal" else 0.0
             gap = (ends <= x[:, None]).sum(axis=1)
             columns = {"lo": ends[np.arange(n), gap - 1], "hi": ends[np.arange(n), gap]}
