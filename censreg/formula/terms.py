@@ -121,7 +121,7 @@ class Terms:
     def __init__(
         self, terms: Sequence[Term], namespace: Namespace, columns: Mapping[str, Any]
     ) -> None:
-        self._recipe = (terms, namespace, columns)
+        self._recipe, self.namespace = (terms, namespace, columns), namespace
         description = [patsy.Term([_Factor(factor) for factor in term]) for term in terms]
         try:
             (info,) = patsy.design_matrix_builders(

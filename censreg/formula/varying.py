@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from censreg.errors import FormulaError
+from censreg.formula import kinks
 from censreg.formula.syntax import true_name
 from censreg.formula.terms import Terms
 from censreg.numerics.scaling import Scaling
@@ -57,6 +58,16 @@ class VaryingColumns:
             multipliers=tuple(m if m is None else m[rows] for m in self.multipliers),
             companions={alias: column[rows] for alias, column in self.companions.items()},
         )
+
+    @property
+    def plain(self) -> bool:
+        """Whether X appears only as itself, alone or times other columns."""
+        return all(f.code.isidentifier() for f in self.terms.factors if f.true_values)
+
+    def kinks(self, near: Array) -> list[Array]:
+        """Values of X at which some column jumps or bends; `near` is a nonzero one for each row."""
+        codes = {code for factor in self.terms.factors for code in kinks.switches(factor)}
+        return [kinks.root(c, self.terms.namespace, self.companions, near) for c in sorted(codes)]
 
     def at(self, rows: Array, x: Sequence[Array], strict: bool = True) -> list[Array]:
         """Each column at the values `x`, one array (nodes, rows) per censored covariate."""

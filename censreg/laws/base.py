@@ -63,9 +63,9 @@ class Law(ABC):
         """The law with any settings that it takes from the data, such as cut points."""
         return self
 
-    def breaks(self, parameters: Sequence[Value]) -> Array | None:
-        """Values of t, shaped (breaks, rows), at which the density jumps."""
-        return None
+    def breaks(self, parameters: Sequence[Value]) -> Sequence[Array]:
+        """Values of t, each with one entry per row, at which the density jumps."""
+        return ()
 
     def tail(self, above: bool) -> Density | None:
         """The probability on one side of a value, if it has a closed form."""

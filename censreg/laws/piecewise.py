@@ -91,8 +91,8 @@ class Piecewise(Law):
         params[0] = -np.log(np.average(np.exp(t), weights=weights))
         return params
 
-    def breaks(self, parameters: Sequence[Value]) -> Array:
-        return np.log(self.edges[1:, None]) + np.zeros_like(parameters[0])
+    def breaks(self, parameters: Sequence[Value]) -> Sequence[Array]:
+        return [np.full(len(parameters[0]), np.log(cut)) for cut in self.edges[1:]]
 
     def span(
         self, lower: Array, upper: Array, parameters: Sequence[Value], reach: float

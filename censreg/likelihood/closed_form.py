@@ -11,37 +11,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from censreg.formula.design import Design
-from censreg.laws import LogNormal, Normal
 from censreg.likelihood.law_terms import LawTerms
 from censreg.numerics.distributions import NORMAL
 from censreg.numerics.factors import Factor
 from censreg.numerics.louis import Piece, chunks, joint_log_density
 from censreg.numerics.quadrature import Rule
-from censreg.outcomes.base import Outcome
 from censreg.typing import Array
 
 #: Beyond these, in standard deviations, the moments lose too many digits to cancellation.
 _FARTHEST, _NARROWEST = 10.0, 0.1
-
-
-def linear_in_natural(design: Design, terms: LawTerms) -> bool:
-    """Whether every column is a straight line in the law's scale, inside the data and beyond."""
-    typical = terms.law.typical(terms.x)
-    low, high = typical.min(), typical.max()
-    grid = np.linspace(2 * low - high - 1, 2 * high - low + 1, 9)
-    rows = np.linspace(0, len(design) - 1, min(len(design), 200)).astype(int)
-    nodes = terms.nodes(rows, np.tile(grid[:, None], len(rows)))
-    with np.errstate(all="ignore"):
-        columns = np.array(design.varying.at(rows, nodes.x, strict=False))
-        bend = np.abs(np.diff(columns, 2, axis=1)).max(axis=(1, 2))
-        return bool((bend <= 1e-10 * np.abs(columns).max(axis=(1, 2))).all())
-
-
-def has_closed_form(outcome: Outcome, design: Design, terms: LawTerms) -> bool:
-    """Whether `normal_pieces` applies."""
-    normal = type(terms.law) in (Normal, LogNormal) and outcome.quadratic
-    return normal and linear_in_natural(design, terms)
 
 
 def normal_pieces(terms: LawTerms, factor: Factor, params: Array, rows: Array) -> Iterator[Piece]:

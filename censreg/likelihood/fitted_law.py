@@ -111,16 +111,18 @@ class FittedLaw:
         self, design: Design, functions: Functions, count: int, gradients: bool = False
     ) -> Expectation:
         """`expect`, for the rows of a design."""
-        return self.expect(design.x[0], design.covariates["x"].matrix, functions, count, gradients)
+        terms = LawTerms(self.law, design.x[0], design.covariates["x"].matrix)
+        terms.follow(design)
+        return self.expect(terms, functions, count, gradients)
 
     def expect(
-        self, x: Censored, z: Array, functions: Functions, count: int, gradients: bool = False
+        self, terms: LawTerms, functions: Functions, count: int, gradients: bool = False
     ) -> Expectation:
         """Average `count` functions of X within the bounds of each censored row.
 
         Exact rows get zeros. A mean that does not exist comes back as infinity.
         """
-        terms, size = LawTerms(self.law, x, z), len(self.vector)
+        x, size = terms.x, len(self.vector)
         blank = [Evaluation(0.0, np.zeros(size), np.empty(0), len(x)) for _ in range(count)]
         found = Expectation(np.zeros((count, len(x))), blank if gradients else [])
 

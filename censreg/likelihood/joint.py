@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from censreg.formula.design import Design
-from censreg.laws import Law
-from censreg.likelihood.closed_form import has_closed_form, normal_pieces
+from censreg.laws import Law, LogNormal, Normal
+from censreg.likelihood.closed_form import normal_pieces
 from censreg.likelihood.law_terms import LawTerms
 from censreg.numerics.louis import Block, Likelihood
 from censreg.numerics.quadrature import FINE, Accuracy
@@ -31,7 +31,7 @@ class Joint(Likelihood):
         self.terms = terms = LawTerms(law, design.x[0], z, self.n_outcome, accuracy)
         self.factor = outcome.factor(design, varying=True)
         self.censored = rows = np.flatnonzero(~design.complete)
-        if has_closed_form(outcome, design, terms):
+        if terms.follow(design) and outcome.quadratic and type(law) in (Normal, LogNormal):
             self.pieces = partial(normal_pieces, terms, self.factor, rows=rows)
         else:
             self.pieces = partial(terms.pieces, rows=rows, others=[self.factor])

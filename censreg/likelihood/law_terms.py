@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from censreg.censored import Censored
+from censreg.formula.design import Design
 from censreg.laws import Law
 from censreg.numerics.factors import Factor, IndexedFactor, Nodes
 from censreg.numerics.louis import Block, Piece, chunks, joint_log_density, point_block
-from censreg.numerics.quadrature import FINE, Accuracy, integrate
+from censreg.numerics.quadrature import CAREFUL, FINE, Accuracy, integrate
 from censreg.typing import Array, Value
 
 
@@ -22,8 +23,28 @@ class LawTerms:
     ) -> None:
         self.law, self.x, self.accuracy = law, x, accuracy
         self.lower, self.upper = law.bounds(x)
+        #: Values of t, one per row, at which something integrated with the law is not smooth.
+        self.kinks: list[Array] = []
         self.predictors = law.predictors(z, start)
         self.factor = IndexedFactor(law, _natural, self.predictors)
+
+    def follow(self, design: Design) -> bool:
+        """Prepare to integrate a design's columns. Returns whether they are all linear in t."""
+        if design.varying.plain:
+            return not self.law.positive
+        typical = self.law.typical(self.x)
+        low, high = typical.min(), typical.max()
+        grid = np.linspace(2 * low - high - 1, 2 * high - low + 1, 9)
+        rows = np.linspace(0, len(design) - 1, min(len(design), 200)).astype(int)
+        nodes = self.nodes(rows, np.tile(grid[:, None], len(rows)))
+        with np.errstate(all="ignore"):
+            columns = np.array(design.varying.at(rows, nodes.x, strict=False))
+            straight = [_straight(columns, along[:, 0]) for along in (*nodes.natural, *nodes.x)]
+        near = np.full(len(design), np.abs(self.x.recorded).mean() + np.pi / 1e9)
+        self.kinks = [self.law.natural(x) for x in design.varying.kinks(near)]
+        if self.kinks or not any(straight):
+            self.accuracy = CAREFUL
+        return straight[0] and not self.kinks
 
     def nodes(self, rows: Array, points: Array) -> Nodes:
         """Points on the law's scale, as factors take them."""
@@ -90,7 +111,7 @@ class LawTerms:
         lower, upper = (bound[rows] for bound in bounds or (self.lower, self.upper))
         parameters = self.parameters(params, rows)
         start, stop = self.law.span(lower, upper, parameters, self.accuracy.reach)
-        breaks = self.law.breaks(parameters)
+        breaks = [*self.law.breaks(parameters), *(kink[rows] for kink in self.kinks)]
         for part in chunks(len(rows), self.accuracy.nodes):
             chunk = rows[part]
 
@@ -104,7 +125,7 @@ class LawTerms:
                 lower[part],
                 upper[part],
                 (start[part], stop[part]),
-                None if breaks is None else breaks[:, part],
+                [point[part] for point in breaks],
                 self.accuracy,
             )
             yield Piece(chunk, self.nodes(chunk[rule.rows], rule.points), rule)
@@ -112,3 +133,9 @@ class LawTerms:
 
 def _natural(nodes: Nodes) -> Array:
     return nodes.natural[0]
+
+
+def _straight(columns: Array, along: Array) -> bool:
+    """Whether columns shaped (columns, points, rows) are straight lines in `along`."""
+    slopes = np.diff(columns, axis=1) / np.diff(along)[:, None]
+    return bool((np.ptp(slopes, axis=1) <= 1e-7 * np.abs(slopes).max(axis=1)).all())

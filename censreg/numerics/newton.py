@@ -73,6 +73,8 @@ def maximize(
                 drift = change * length / previous[1]
             if drift < tolerance and drift * length < max(1e-4, tolerance / 3):
                 return Maximum(params + step, here.value + length**2 / 2, here, iteration)
+            if length < 1e-7 and drift > 0.1:
+                break
         # Far from a maximum the quadratic picture is poor, so limit the promised gain.
         fraction = 1.0 if concave else min(1.0, reach * np.sqrt(abs(here.value) + 1) / 10 / length)
         # Adaptive integrals carry a little noise, which must not stall the last steps.
@@ -89,8 +91,6 @@ def maximize(
         previous = (here.hessian, max(fraction * length, 1e-300))
         params, here, reach = params + fraction * step, there, 2 * reach
         travelled = 0.8 * travelled + fraction * step
-        if length < 1e-7 and iteration > 10:
-            break
     culprit = int(np.argmax(np.abs(travelled))) if travelled.any() else None
     raise NoMaximumError("the likelihood has no single highest point", culprit)
 

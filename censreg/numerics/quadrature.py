@@ -8,7 +8,7 @@ Node arrays have shape (nodes, panels), so that sums over nodes run down long ro
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,21 +30,29 @@ class Accuracy:
 
     `reach` is how far, in logs, the integrand must fall before it is neglected.
     `tolerance` bounds a pessimistic estimate of a panel's share of relative error.
+    `margin` is how many dead nodes a trimmed panel keeps on each side, because a second
+    mode that close to the first does not show between the nodes.
     """
 
-    def __init__(self, nodes: int, reach: float, tolerance: float) -> None:
-        self.nodes, self.reach, self.tolerance = nodes, reach, tolerance
+    def __init__(self, nodes: int, reach: float, tolerance: float, margin: int = 0) -> None:
+        self.nodes, self.reach, self.tolerance, self.margin = nodes, reach, tolerance, margin
         roots, weights = legendre.leggauss(nodes)
         self.grid, self.weights = (roots + 1) / 2, weights / 2
         self.fence = np.concatenate([[0.0], self.grid, [1.0]])
-        # The integrand's mean, then its last two Legendre coefficients. The rule's error lies
-        # at twice their degree, so it is about their square when they fall geometrically.
-        last = [legendre.Legendre.basis(nodes - k)(roots) * 2 * nodes for k in (1, 2)]
+        # The integrand's mean, then its last Legendre coefficients. The rule's error lies at
+        # twice their degree, so it is about their square when they fall geometrically. Two
+        # alone are both small by chance in about one bad panel in a thousand.
+        last = [
+            legendre.Legendre.basis(nodes - k)(roots) * 2 * nodes * 0.6 ** (k - 1)
+            for k in range(1, nodes // 4 + 1)
+        ]
         self.probes = self.weights * np.array([np.ones(nodes), *last])
 
 
 #: For everything that is reported, and for steps that only approach a maximum.
-FINE, ROUGH = Accuracy(24, 18.0, 5e-4), Accuracy(10, 11.0, 1.5)
+FINE, ROUGH = Accuracy(24, 18.0, 2e-3), Accuracy(10, 11.0, 1.5)
+#: For integrands that may have knots, or several modes.
+CAREFUL = Accuracy(24, 18.0, 5e-5, margin=3)
 
 
 @dataclass
@@ -104,18 +112,18 @@ def integrate(
     lower: Array,
     upper: Array,
     guess: tuple[Array, Array],
-    breaks: Array | None = None,
+    breaks: Sequence[Array] = (),
     accuracy: Accuracy = FINE,
 ) -> Rule:
     """Integrate each row from `lower` to `upper`, which may be infinite.
 
     `guess` is a finite range within the bounds that should hold most of the mass.
-    `breaks`, shaped (breaks, rows), are points where the integrand is not smooth.
+    Each of `breaks` holds a point for each row where the integrand is not smooth.
     In the rule, column i belongs to row i, and further columns follow.
     """
     n = len(lower)
     pending = _Panels(np.arange(n), *guess, guess[0] > lower, guess[1] < upper)
-    for point in () if breaks is None else breaks:
+    for point in breaks:
         at = point[pending.rows]
         pending = pending.split((pending.start < at) & (at < pending.stop), at)
     kept: list[tuple[Array, ...]] = []
@@ -135,7 +143,7 @@ def integrate(
         total = _add_logs(settled, pending.rows, log_mass)
         # The height of each panel's top, if all of its row's mass lay evenly on the panel.
         level = np.minimum(top + np.log(width) - total[pending.rows], 50.0)
-        error = np.exp(level) * (probes[1] ** 2 + probes[2] ** 2) / probes[0]
+        error = np.exp(level) * np.einsum("cp,cp->p", probes[1:], probes[1:]) / probes[0]
         rough = (error > accuracy.tolerance) | _hides_peak(logs, level, accuracy.reach)
         # A panel at the limit of floating point cannot be improved.
         rough &= width > 1e-12 * np.abs(pending.start)
@@ -165,11 +173,10 @@ def _add_logs(totals: Array, rows: Array, logs: Array) -> Array:
 
 def _potential(logs: Array) -> Array:
     """A ceiling for the log integrand near each node: a peak may hide beside a local maximum."""
-    slope = np.diff(logs, axis=0)
+    # An end node has one neighbour, which may be as high; the node after that shows the fall.
+    slope = np.diff(logs, axis=0, prepend=logs[2:3], append=logs[-3:-2])
     peak = (slope[:-1] > 0) & (slope[1:] <= 0)
-    ceiling = logs.copy()
-    ceiling[1:-1] += peak * np.minimum(np.maximum(slope[:-1], -slope[1:]) / 2, -logs[1:-1] + 1)
-    return ceiling
+    return logs + peak * np.maximum(slope[:-1], -slope[1:])
 
 
 def _hides_peak(logs: Array, level: Array, reach: float) -> Array:
@@ -179,14 +186,15 @@ def _hides_peak(logs: Array, level: Array, reach: float) -> Array:
     if suspect.any():
         values = logs[:, suspect] + level[suspect]
         ceiling = _potential(values)
-        suspect[suspect] = ((ceiling > -reach / 2) & (ceiling > values + 3)).any(axis=0)
+        suspect[suspect] = ((ceiling > -reach / 2) & (ceiling > values + 4)).any(axis=0)
     return suspect
 
 
 def _refine(panels: _Panels, logs: Array, accuracy: Accuracy) -> _Panels:
     """Trim panels to their live nodes, and halve those that this does not shrink enough."""
     live = _potential(logs) > np.minimum(logs.max(axis=0), 0) - accuracy.reach
-    first, last = live.argmax(axis=0), len(live) - live[::-1].argmax(axis=0) + 1
+    first = np.maximum(live.argmax(axis=0) - accuracy.margin, 0)
+    last = len(live) + 1 - np.maximum(live[::-1].argmax(axis=0) - accuracy.margin, 0)
     width = panels.stop - panels.start
     start, stop = (
         panels.start + width * accuracy.fence[first],
