@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         NotApplicableError,
         OptionError,
     )
+    from censreg.imputers.weighter import CensoringWeighter
     from censreg.laws import LocationScaleLaw
 
 __version__ = "0.1.0"
@@ -26,6 +27,7 @@ _EXPORTS = {
     "censored": "Censored",
     "errors": "CensregError CensregWarning ConvergenceError DataError FormulaError "
     "NotApplicableError OptionError",
+    "imputers.weighter": "CensoringWeighter",
     "laws": "LocationScaleLaw",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}

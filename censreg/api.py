@@ -115,9 +115,7 @@ def build(
     for option in own:
         if option not in cls.defaults:
             raise _misplaced(option, method, outcome)
-    formulas = {"x": own.get("x_formula")}
-    if "c_formula" in cls.defaults:
-        formulas["c"] = own.get("c_formula")
+    formulas = {key: own.get(f"{key}_formula") for key in ("x", "c")}
     table = Table(data)
     recipe, design, response = freeze(
         formula,

@@ -92,6 +92,20 @@ class Censored:
         low = np.where(self.left, self.upper, self.lower)
         return low + (np.where(self.right, low, self.upper) - low) / 2
 
+    @cached_property
+    def side(self) -> str | None:
+        """ "right" or "left" if all censoring is on that side, and otherwise None."""
+        if (self.exact | self.right).all():
+            return "right"
+        # Among positive values, "between 0 and the limit" is another way to write "below it".
+        from_zero = (self.lower == 0) & ~self.right & (self.upper.min() > 0)
+        return "left" if (self.exact | self.left | from_zero).all() and self.entry is None else None
+
+    @cached_property
+    def bound(self) -> Array:
+        """Under one-sided censoring, the exact value or the limit."""
+        return self.upper if self.side == "left" else self.lower
+
     def counts(self) -> dict[str, int]:
         """Number of exact, left-, right- and interval-censored rows."""
         kinds = ("exact", "left", "right", "interval")

@@ -23,7 +23,7 @@ def test_complete_cases_match_statsmodels(model, cov_type):
     if model == "negativebinomial":
         search["start_params"] = [-0.5, 0.5, 0.25, 0.5]
     theirs = getattr(smf, model)("y ~ w + z", exact).fit(
-        cov_type=cov_type, cov_kwds=keywords, **search
+        cov_type=cov_type, **({"cov_kwds": keywords} if keywords else {}), **search
     )
     ours = getattr(censreg, model)(FORMULA, data, method="complete_case").fit(
         cov_type, {"groups": "site"} if keywords else None

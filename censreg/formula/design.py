@@ -12,7 +12,7 @@ import pandas as pd
 
 from censreg.censored import Censored
 from censreg.formula.varying import VaryingColumns
-from censreg.numerics.scaling import Scaling
+from censreg.numerics.scaling import Scaling, independent_columns
 from censreg.typing import Array
 
 
@@ -42,6 +42,19 @@ class Covariates:
         """The same columns on some of the rows."""
         return replace(self, matrix=take_rows(self.matrix, rows))
 
+    def extended(self, raw: Array, names: Sequence[str]) -> Covariates:
+        """These columns, and any of the raw ones that they do not already explain."""
+        added = Covariates.of(raw, names)
+        wider = Scaling(
+            (*self.scaling.names, *names),
+            np.append(self.scaling.center, added.scaling.center[1:]),
+            np.append(self.scaling.spread, added.scaling.spread[1:]),
+            0,
+        )
+        matrix = np.vstack([self.matrix.T, added.matrix.T[1:]]).T
+        whole = replace(self, matrix=matrix, scaling=wider)
+        return whole.select(np.flatnonzero(independent_columns(matrix)))
+
     def select(self, columns: Array) -> Covariates:
         """Some of the columns."""
         return replace(self, matrix=self.matrix[:, columns], scaling=self.scaling.select(columns))
@@ -66,7 +79,7 @@ class Design:
     kept: Array
     #: Optional columns, by option: "offset", "groups" (numbered from zero) and the like.
     extras: dict[str, Array] = field(default_factory=dict)
-    #: The mean of the caller's sampling weights, by which `weights` were divided.
+    #: What the caller's sampling weights were divided by; None if there are none.
     weight_unit: float | None = None
     #: Whether every censored value belongs to a subject, and is repeated on its rows.
     per_subject: bool = False
@@ -103,13 +116,14 @@ class Design:
 
     def take(self, rows: Array) -> Design:
         """The design on some of its rows, with knots and scaling unchanged."""
+        taken = {value: value.take(rows) for value in set(self.covariates.values())}
         return replace(
             self,
             y=None if self.y is None else self.y[..., rows],
             exog=take_rows(self.exog, rows),
             x=tuple(x.take(rows) for x in self.x),
             varying=self.varying.take(rows),
-            covariates={key: value.take(rows) for key, value in self.covariates.items()},
+            covariates={key: taken[value] for key, value in self.covariates.items()},
             weights=self.weights[rows],
             labels=self.labels[rows],
             kept=self.kept[rows],

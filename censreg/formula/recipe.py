@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from censreg.censored import Censored
-from censreg.errors import DataError, FormulaError, OptionError, require_choice, which_rows
+from censreg.errors import FormulaError, OptionError, require_choice
 from censreg.formula.covariates import CovariateRecipe, constant_within, default_terms
 from censreg.formula.design import Design
 from censreg.formula.namespace import Resolver
@@ -23,6 +23,7 @@ from censreg.numerics.scaling import Scaling
 from censreg.reading.cells import read_numbers
 from censreg.reading.plausibility import warn_of_piles
 from censreg.reading.table import Table
+from censreg.reading.weights import read_weights, weight_unit
 from censreg.typing import Array
 
 #: Per-row options that hold labels; the others hold numbers.
@@ -84,6 +85,7 @@ class Recipe:
     ) -> Design:
         """Standardise the raw matrices, and gather the design."""
         weights = extras.pop("weights", None)
+        unit = None if weights is None else weight_unit(weights)
         made = {r: r.apply(raw[r.terms]) for r in {self.covariates[key] for key in keys}}
         return Design(
             y=y,
@@ -92,11 +94,11 @@ class Recipe:
             x=tuple(rows.censored[: len(self.calls)]),
             varying=VaryingColumns.of(self.terms, self.scaling, raw[self.terms], rows.columns),
             covariates={key: made[self.covariates[key]] for key in keys},
-            weights=np.ones(len(rows.kept)) if weights is None else weights / weights.mean(),
+            weights=np.ones(len(rows.kept)) if weights is None else weights / unit,
             labels=rows.labels,
             kept=rows.kept,
             extras=extras,
-            weight_unit=None if weights is None else float(weights.mean()),
+            weight_unit=unit,
             per_subject=per_subject,
         )
 
@@ -134,7 +136,9 @@ def freeze(
     factors = [f for group in (terms, *listed.values()) for term in group for f in term]
     reader = RowReader(resolver.namespace, resolver.columns)
     wanted = _wanted(table, subset)
-    weightless = wanted & _weightless(options.get("weights"), table)
+    weightless = np.zeros(len(table), bool)
+    if "weights" in options:
+        weightless = wanted & (read_weights(options["weights"], table.index) == 0)
     rows = reader.read(
         table,
         {alias: None for factor in (*plain_outcome, *factors) for alias in factor.columns},
@@ -212,18 +216,6 @@ def _wanted(table: Table, subset: Any) -> Array:
     if np.asarray(subset).dtype != bool:
         raise OptionError("subset must hold True or False for each row.")
     return table.aligned(subset, "subset").to_numpy(bool)
-
-
-def _weightless(weights: pd.Series | None, table: Table) -> Array:
-    if weights is None:
-        return np.zeros(len(table), bool)
-    values = read_numbers(weights, table.index)
-    if (values < 0).any():
-        raise DataError(
-            f"The weights {weights.name!r} are negative in {which_rows(values < 0, table.index)}. "
-            "Sampling weights must be zero or more."
-        )
-    return values == 0
 
 
 def _read_extras(rows: Rows) -> dict[str, Array]:

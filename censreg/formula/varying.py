@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -63,6 +64,13 @@ class VaryingColumns:
     def plain(self) -> bool:
         """Whether X appears only as itself, alone or times other columns."""
         return all(f.code.isidentifier() for f in self.terms.factors if f.true_values)
+
+    def needs_positive(self, number: int, values: Sequence[Array]) -> bool:
+        """Whether some term, such as a logarithm, is undefined where a covariate is negative."""
+        trial = [(-np.abs(v) - 1 if j == number else v)[None, :1] for j, v in enumerate(values)]
+        with np.errstate(all="ignore"), suppress(FormulaError):
+            return bool(np.isnan(self.at(np.zeros(1, int), trial, strict=False)).any())
+        return True
 
     def kinks(self, near: Array) -> list[Array]:
         """Values of X at which some column jumps or bends; `near` is a nonzero one for each row."""

@@ -11,8 +11,9 @@ from censreg.laws.location_scale import (
     Weibull,
 )
 from censreg.laws.piecewise import Piecewise
+from censreg.laws.spline import Spline
 
-PARAMETRIC: dict[str, type[Law]] = {
+NAMED: dict[str, type[Law]] = {
     "normal": Normal,
     "lognormal": LogNormal,
     "weibull": Weibull,
@@ -21,6 +22,7 @@ PARAMETRIC: dict[str, type[Law]] = {
     "gamma": Gamma,
     "gengamma": GenGamma,
     "piecewise": Piecewise,
+    "spline": Spline,
 }
 
 __all__ = [
@@ -33,5 +35,6 @@ __all__ = [
     "LogNormal",
     "Normal",
     "Piecewise",
+    "Spline",
     "Weibull",
 ]

@@ -6,11 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from censreg.censored import Censored
 from censreg.errors import DataError
 from censreg.numerics.derivatives import Density, Derivatives
 from censreg.numerics.factors import Constant, Linear, Predictor
+from censreg.numerics.scaling import Scaling
 from censreg.typing import Array, Value
 
 #: Stands in for an exact zero on the log scale, where its Jacobian cancels.
@@ -30,6 +32,10 @@ class Law(ABC):
     takes_zero = False
     #: What the covariates act on, for the summary.
     index_meaning = "location"
+    #: Whether `breaks` cut a row's range into panels that need only a few nodes each.
+    many_breaks = False
+    #: Whether the parameters mean enough, one by one, to be printed.
+    interpretable = True
 
     @property
     def name(self) -> str:
@@ -64,12 +70,24 @@ class Law(ABC):
         return self
 
     def breaks(self, parameters: Sequence[Value]) -> Sequence[Array]:
-        """Values of t, each with one entry per row, at which the density jumps."""
+        """Values of t, each with one entry per row, at which the density is not smooth."""
         return ()
 
     def tail(self, above: bool) -> Density | None:
         """The probability on one side of a value, if it has a closed form."""
         return None
+
+    def interval(self) -> Density | None:
+        """The probability between a pair of values, if it has a closed form."""
+        return None
+
+    def penalty(self, z: Array) -> Array | None:
+        """The precision of a normal prior that steadies the parameters, if there is one."""
+        return None
+
+    def to_user(self, scaling: Scaling) -> Array:
+        """The matrix that puts the parameters in the data's units, the shapes unconstrained."""
+        return block_diag(scaling.to_user, np.eye(len(self.shape_names)))
 
     def report(self, shapes: Array) -> Array:
         """The shapes as `shape_names` means them."""
@@ -118,6 +136,10 @@ class Law(ABC):
         if not self.positive:
             return values
         return np.log(np.maximum(values, values[values > 0].min(initial=np.inf)))
+
+    def describe(self) -> str:
+        """The law in a few words, for the summary."""
+        return f"{self.name}, with the covariates in its {self.index_meaning}"
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{k}={v!r}" for k, v in vars(self).items() if not k.startswith("_"))

@@ -25,7 +25,7 @@ _FARTHEST, _NARROWEST = 10.0, 0.1
 def normal_pieces(terms: LawTerms, factor: Factor, params: Array, rows: Array) -> Iterator[Piece]:
     """Exact rules for the rows that allow them, and quadrature for the others."""
     awkward = []
-    for part in chunks(len(rows), 8):
+    for part in chunks(len(rows), 3):
         chunk = rows[part]
         centre, log_scale = terms.parameters(params, chunk)
         step = np.exp(log_scale)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag
 
 from censreg.censored import Censored
 from censreg.errors import ConvergenceError, DataError
@@ -52,6 +51,8 @@ class FittedLaw:
     covariance: Array
     influence: Array
     llf: float | None = None
+    #: The number of parameters, less what a prior takes from them.
+    effective_size: float = 0.0
 
     @property
     def name(self) -> str:
@@ -75,21 +76,19 @@ class FittedLaw:
     @property
     def table(self) -> pd.DataFrame:
         """The parameters worth printing, with their standard errors."""
+        if not self.law.interpretable:
+            return pd.DataFrame()
         return pd.DataFrame({"coef": self.params, "std err": self.bse})
 
     @property
     def description(self) -> str:
         """The law's name, and what its coefficients mean."""
-        return f"{self.name}, with the covariates in its {self.law.index_meaning}"
+        return self.law.describe()
 
     def _reported(self, vector: Array) -> Array:
-        p = len(self.scaling.names)
-        return np.concatenate([self.scaling.to_user @ vector[:p], self.law.report(vector[p:])])
-
-    @property
-    def to_user(self) -> Array:
-        """The matrix that puts `vector` in the data's units, its shapes still unconstrained."""
-        return block_diag(self.scaling.to_user, np.eye(len(self.vector) - len(self.scaling.names)))
+        values = self.law.to_user(self.scaling) @ vector
+        first_shape = len(values) - len(self.law.shape_names)
+        return np.concatenate([values[:first_shape], self.law.report(values[first_shape:])])
 
     def __repr__(self) -> str:
         return f"<{self.name} law: {', '.join(f'{k}={v:.4g}' for k, v in self.params.items())}>"
@@ -151,7 +150,7 @@ def marginal_likelihood(law: Law, x: Censored, z: Array, weights: Array) -> Like
     """The likelihood of the bounds given the covariates, without the outcome."""
     terms = LawTerms(law, x, z)
     blocks = terms.marginal_blocks(weights) + terms.entry_blocks(weights)
-    return Likelihood(blocks, law.size(z), len(x), terms.jacobian(weights))
+    return Likelihood(blocks, law.size(z), len(x), terms.jacobian(weights), law.penalty(z))
 
 
 def require_information(law: Law, x: Censored) -> None:
@@ -177,7 +176,8 @@ def fit_law(
         raise explain_law(error, error.culprit, law, x, covariates) from None
     covariance = inverse_information(found.surface.hessian)
     influence = found.surface.scores(covariance)
-    return FittedLaw(law, covariates.scaling, found.params, covariance, influence, found.value)
+    value, size = likelihood.unpenalised(found.params, found.value, covariance)
+    return FittedLaw(law, covariates.scaling, found.params, covariance, influence, value, size)
 
 
 def explain_law(

@@ -43,4 +43,6 @@ class Joint(Likelihood):
         if design.per_subject:
             blocks += terms.marginal_blocks(design.law_weights - weights)
         size = self.n_outcome + law.size(z)
-        super().__init__(blocks, size, len(design), terms.jacobian(design.law_weights))
+        super().__init__(
+            blocks, size, len(design), terms.jacobian(design.law_weights), law.penalty(z)
+        )

@@ -11,7 +11,7 @@ from censreg.formula.design import Design
 from censreg.laws import Law
 from censreg.numerics.factors import Factor, IndexedFactor, Nodes
 from censreg.numerics.louis import Block, Piece, chunks, joint_log_density, point_block
-from censreg.numerics.quadrature import CAREFUL, FINE, Accuracy, integrate
+from censreg.numerics.quadrature import CAREFUL, FINE, SHORT, Accuracy, integrate
 from censreg.typing import Array, Value
 
 
@@ -21,7 +21,8 @@ class LawTerms:
     def __init__(
         self, law: Law, x: Censored, z: Array, start: int = 0, accuracy: Accuracy = FINE
     ) -> None:
-        self.law, self.x, self.accuracy = law, x, accuracy
+        self.law, self.x = law, x
+        self.accuracy = SHORT if law.many_breaks and accuracy is FINE else accuracy
         self.lower, self.upper = law.bounds(x)
         #: Values of t, one per row, at which something integrated with the law is not smooth.
         self.kinks: list[Array] = []
@@ -79,6 +80,9 @@ class LawTerms:
         """The probability of each weighted row's interval, in closed form where there is one."""
         open_below, open_above = lower == -np.inf, upper == np.inf
         remaining = (weights != 0) & ~(open_below & open_above)
+        if (interval := self.law.interval()) is not None:
+            factor = IndexedFactor(interval, lambda nodes: nodes.natural, self.predictors)
+            return [point_block([factor], np.flatnonzero(remaining), weights, [lower, upper])]
         blocks = []
         for above, one_sided, bound in ((True, open_above, lower), (False, open_below, upper)):
             tail, rows = self.law.tail(above), np.flatnonzero(remaining & one_sided)
@@ -112,7 +116,9 @@ class LawTerms:
         parameters = self.parameters(params, rows)
         start, stop = self.law.span(lower, upper, parameters, self.accuracy.reach)
         breaks = [*self.law.breaks(parameters), *(kink[rows] for kink in self.kinks)]
-        for part in chunks(len(rows), self.accuracy.nodes):
+        for part in chunks(
+            len(rows), self.accuracy.nodes * (1 + len(breaks) // 2), [*others, self.factor]
+        ):
             chunk = rows[part]
 
             def log_integrand(which: Array, points: Array, chunk: Array = chunk) -> Array:

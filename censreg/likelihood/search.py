@@ -36,6 +36,10 @@ class JointFit:
     covariance: Array | None
     influence: Array
     iterations: int
+    #: The number of parameters, less what a prior takes from them.
+    size: float
+    #: The part of `covariance` that is owed to a prior, and that `influence` lacks.
+    prior_covariance: Array
 
     def law(self, law: Law, design: Design, covariance: Array) -> FittedLaw:
         """The law's part, given the covariance of all the parameters."""
@@ -97,7 +101,9 @@ def fit_joint(
     covariance = inverse_information(found.surface.hessian)
     influence = found.surface.scores(covariance)
     steps += found.iterations
-    return JointFit(found.params, found.value, joint.n_outcome, covariance, influence, steps)
+    value, size = joint.unpenalised(found.params, found.value, covariance)
+    prior = covariance @ joint.penalty @ covariance
+    return JointFit(found.params, value, joint.n_outcome, covariance, influence, steps, size, prior)
 
 
 def fit_two_stage(
@@ -121,10 +127,15 @@ def fit_two_stage(
         raise _explain(error, outcome, design, law) from None
     whole, bread = found.surface.whole, inverse_information(found.surface.hessian)
     own = whole.scores(np.eye(joint.size, k) @ bread)
-    own += first.influence @ (whole.hessian[k:, :k] @ bread)
+    carried = whole.hessian[k:, :k] @ bread
+    own += first.influence @ carried
     params = np.concatenate([found.params, first.vector])
     influence = np.hstack([own, first.influence])
-    return JointFit(params, found.value, k, None, influence, steps + found.iterations)
+    from_law = first.covariance @ np.hstack([carried, np.eye(len(carried))])
+    prior = from_law.T @ joint.penalty[k:, k:] @ from_law
+    value = found.value + params @ joint.penalty @ params / 2
+    steps += found.iterations
+    return JointFit(params, value, k, None, influence, steps, k + first.effective_size, prior)
 
 
 def _explain(error: NoMaximumError, outcome: Outcome, design: Design, law: Law) -> ConvergenceError:

@@ -17,6 +17,12 @@ METHODS = {
     "substitution": ("substitution", "Substitution"),
     "indicator": ("indicator", "Indicator"),
     "complete_case": ("complete_case", "CompleteCase"),
+    "ipw": ("ipw", "IPW"),
+    "aipw": ("aipw", "AIPW"),
+    "acc": ("aipw", "ACC"),
+    "macc": ("aipw", "MACC"),
+    "augmented": ("augmented", "Augmented"),
+    "sparcc": ("sparcc", "SPARCC"),
     "mle": ("mle", "MLE"),
 }
 

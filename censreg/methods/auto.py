@@ -1,7 +1,137 @@
-"""The default method."""
+"""The default method, chosen from the pattern of censoring."""
 
-from censreg.methods.complete_case import CompleteCase
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from censreg.errors import NotApplicableError, OptionError
+from censreg.formula.design import Design
+from censreg.imputers.clock import Clock
+from censreg.likelihood.search import ENOUGH_PER_COEFFICIENT, complete_case_fit
+from censreg.methods import model_class
+from censreg.methods.augmented import J_LEVEL, augment
+from censreg.methods.base import Model, Problem, ordinary_estimate
+from censreg.outcomes.base import OrdinaryFit
+from censreg.results.estimate import Estimate, Inference
+
+_NO_LAW = "It assumes no law for X, only that censoring is "
 
 
-class Auto(CompleteCase):
-    """Complete cases."""
+class Auto(Model):
+    """Runs a method that stays right whatever the tail of X, wherever exact rows allow one.
+
+    An option is passed on to the method chosen, and is an error if that has no use for it.
+    """
+
+    name = "auto"
+    defaults: ClassVar[dict[str, Any]] = {"x_model": None, "x_formula": None, "c_formula": None}
+    assumption = "that of the method which it chose"
+
+    def __init__(self, problem: Problem, **options: Any) -> None:
+        super().__init__(problem, **options)
+        method, self.reason = choose(self.design)
+        cls = model_class(method)
+        for option in set(options) - set(cls.defaults):
+            remedy = "method='ipw'" if option == "c_formula" else "method='mle'"
+            raise OptionError(
+                f"{option}= does not apply: method='auto' runs {method!r} on these data, which "
+                f"has no use for it. Remove it, or name {remedy}."
+            )
+        #: The model that the pattern of censoring calls for.
+        self.chosen = cls(problem, **options)
+
+    def run(self, design: Design, inference: Inference | None) -> Estimate:
+        if design.complete.all():
+            return self.chosen.run(design, inference)
+        return self.estimate(design, inference)
+
+    def resampler(self, estimate: Estimate) -> Model:
+        if estimate.method == self.chosen.name:
+            return self.chosen
+        return model_class(estimate.method)(self.problem)
+
+    def estimate(self, design: Design, inference: Inference | None) -> Estimate:
+        if self.chosen.name != "augmented":
+            estimate = self.chosen.estimate(design, inference)
+            estimate.notes[0] = self.reason
+            return estimate
+        complete = complete_case_fit(self.outcome, design)
+        estimate = augment(complete, inference)
+        if "censoring" not in estimate.tests:
+            estimate.method = "complete_case"
+            estimate.notes.append(_complete_cases("too few rows are censored to add anything"))
+        elif estimate.tests["censoring"].pvalue >= J_LEVEL:
+            estimate.notes.append(self.reason)
+        else:
+            estimate = replace(_covering_both(complete), tests=estimate.tests)
+        return estimate
+
+
+def choose(design: Design) -> tuple[str, str]:
+    """The method for a pattern of censoring, and the reason in plain words."""
+    exact, p = int(design.complete.sum()), design.exog.shape[1]
+    if exact == len(design):
+        return "complete_case", ""
+    x, enough = design.x[0], exact >= ENOUGH_PER_COEFFICIENT * p
+    if len(design.x) == 1 and x.side is not None:
+        if not enough:
+            raise NotApplicableError(
+                f"Only {exact} of {len(design)} rows of {x.name} are exact, and a fit that assumes "
+                f"no law for X needs {ENOUGH_PER_COEFFICIENT * p}. Use method='mle', which assumes "
+                "one, or censreg.bounds, which gives a range without one."
+            )
+        if not Clock.of(x, "").fixed:
+            return "augmented", (
+                "method='auto' ran the augmented complete case, because censoring is random and on "
+                f"one side. {_NO_LAW}independent of X and the outcome, given the other covariates."
+            )
+        return "complete_case", _complete_cases(
+            "censoring is at fixed limits, beyond which rows say nothing more without a law"
+        )
+    brackets = any(x.side is None and x.interval.any() for x in design.x)
+    if enough and (exact > len(design) / 2 or not brackets):
+        return "complete_case", _complete_cases("enough rows are exact")
+    open_ended = np.logical_or.reduce([x.left | x.right for x in design.x]).mean()
+    tail = f" The {open_ended:.0%} of rows with an open end lean on its tail, which is unseen."
+    return "mle", (
+        f"method='auto' ran the likelihood with a flexible law for X, because only {exact:,} rows "
+        "are exact. It assumes that the bounds were set independently of X, and that the law is "
+        "flexible enough." + (tail if open_ended else "")
+    )
+
+
+def _complete_cases(because: str) -> str:
+    return (
+        f"method='auto' ran complete cases, because {because}. {_NO_LAW}unrelated to the outcome. "
+        "method='mle' would use the censored rows too, and be more precise, by assuming a law "
+        "for X beyond what is seen."
+    )
+
+
+def _covering_both(complete: OrdinaryFit) -> Estimate:
+    """Complete cases, with a covariance that also covers the fit weighted on the outcome."""
+    # Only this rare branch needs scikit-learn, which is slow to import.
+    from censreg.imputers.weighter import CensoringWeighter
+    from censreg.methods.ipw import weighted_estimate
+
+    outcome, design = complete.outcome, complete.design
+    covariates = Clock.of(design.x[0], "").with_entry(design.covariates["c"])
+    columns = outcome.summaries(design, covariates)
+    covariates = covariates.extended(np.column_stack(list(columns.values())), list(columns))
+    weighted = weighted_estimate(outcome, design, covariates, CensoringWeighter())[0]
+    estimate = ordinary_estimate("complete_case", complete)
+    gap = weighted.params - estimate.params
+    estimate.model_covariance, estimate.widening, estimate.llf = None, np.outer(gap, gap), None
+    both = {"complete cases": estimate.params, "weighted on the outcome": weighted.params}
+    estimate.tables["The two estimates that the intervals cover"] = design.scaling.frame(both)
+    estimate.notes += [
+        "method='auto' ran complete cases with wider intervals, because the data show that "
+        "censoring is related to the outcome. If it follows X, complete cases are right; if it "
+        "follows the outcome, weighting is; the intervals cover either.",
+        "No data can tell which. If you know why rows were censored, use method='complete_case', "
+        "or method='ipw' with the outcome in c_formula.",
+    ]
+    return estimate

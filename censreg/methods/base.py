@@ -12,9 +12,10 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from censreg.errors import DataError, OptionError
+from censreg.errors import OptionError
 from censreg.formula.design import Design
 from censreg.formula.recipe import Recipe
+from censreg.methods import model_class
 from censreg.methods.covariance import read_covariance
 from censreg.numerics.resampling import Runner
 from censreg.outcomes.base import OrdinaryFit, Outcome
@@ -137,10 +138,8 @@ class Model(ABC):
         """The law over which the prediction of a censored row is averaged."""
         if "x" in estimate.laws:
             return estimate.laws["x"]
-        raise DataError(
-            f"A {estimate.method} fit has no law of X to average a censored row over. "
-            "Predict for exact values, or fit with method='mle'."
-        )
+        # The coefficients owe nothing to this law; only a censored row's prediction does.
+        return model_class("mle")(self.problem).run(self.design, Inference()).laws["x"]
 
     def require_entry_declared(self) -> None:
         """A method that uses a law must know whether rows were selected on X."""

@@ -12,7 +12,8 @@ from statsmodels.base.model import GenericLikelihoodModel
 
 from censreg.errors import OptionError, require_choice
 from censreg.formula.design import Design
-from censreg.laws import PARAMETRIC, Law
+from censreg.laws import NAMED, Law
+from censreg.likelihood.choice import design_law
 from censreg.likelihood.fitted_law import fit_law
 from censreg.likelihood.joint import Joint
 from censreg.likelihood.search import fit_joint, fit_two_stage, usable_complete_cases
@@ -34,7 +35,8 @@ class MLE(Model, GenericLikelihoodModel):
     """The likelihood of (Y, X) given Z, integrated over each censored row's bounds.
 
     `loglike`, `score` and `hessian` take every parameter, in the order of
-    `param_names`; the fit's `all_params` is their maximiser.
+    `param_names`; the fit's `all_params` is their maximiser (with the spline law, after
+    adding its weak prior).
 
     Options
     -------
@@ -48,7 +50,7 @@ class MLE(Model, GenericLikelihoodModel):
 
     name = "mle"
     defaults: ClassVar[dict[str, Any]] = {
-        "x_model": None,
+        "x_model": "spline",
         "x_formula": None,
         "stages": 1,
         "algorithm": "newton",
@@ -63,7 +65,7 @@ class MLE(Model, GenericLikelihoodModel):
         require_choice("algorithm", self.options.algorithm, ("newton", "em"))
         law = self.options.x_model
         if not isinstance(law, Law):
-            require_choice("x_model", law, PARAMETRIC)
+            require_choice("x_model", law, NAMED)
 
     def check_data(self) -> None:
         self.require_entry_declared()
@@ -71,9 +73,7 @@ class MLE(Model, GenericLikelihoodModel):
     @cached_property
     def law(self) -> Law:
         """The law, with the settings that it takes from the data."""
-        law = self.options.x_model
-        law = law if isinstance(law, Law) else PARAMETRIC[law]()
-        return law.adapted(self.design.x[0], self.design.law_weights)
+        return design_law(self.options.x_model, self.design)
 
     def uncensored(self, design: Design, inference: Inference | None) -> Estimate:
         estimate = super().uncensored(design, inference)
@@ -81,7 +81,7 @@ class MLE(Model, GenericLikelihoodModel):
             law = fit_law(self.law, design.x[0], design.covariates["x"], design.law_weights)
             assert estimate.llf is not None and law.llf is not None
             estimate.laws["x"], estimate.llf = law, estimate.llf + law.llf
-            estimate.n_parameters = self.outcome.size(design) + len(law.vector)
+            estimate.n_parameters = self.outcome.size(design) + law.effective_size
         return estimate
 
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:
@@ -96,15 +96,18 @@ class MLE(Model, GenericLikelihoodModel):
             found.influence[:, :p],
             len(design),
             found.params[p : found.n_outcome],
-            model_covariance=None if found.covariance is None else found.covariance[:p, :p],
+            model_covariance=None
+            if found.covariance is None
+            else (found.covariance - found.prior_covariance)[:p, :p],
+            widening=found.prior_covariance[:p, :p],
             llf=None if design.per_subject else found.value,
-            n_parameters=len(found.params),
+            n_parameters=found.size,
         )
         if inference is None:
             return estimate
         covariance = found.covariance
         if covariance is None or inference.resolve(estimate) != "nonrobust":
-            covariance = inference.sampling.covariance(found.influence)
+            covariance = inference.sampling.covariance(found.influence) + found.prior_covariance
         estimate.laws["x"] = found.law(self.law, design, covariance)
         estimate.details["all_params"] = pd.Series(self._to_user @ found.params, self.param_names)
         estimate.details["iterations"] = found.iterations
@@ -125,12 +128,10 @@ class MLE(Model, GenericLikelihoodModel):
 
     @cached_property
     def _to_user(self) -> Array:
-        z = self.design.covariates["x"]
         return block_diag(
             self.design.scaling.to_user,
             np.eye(len(self.outcome.shape_names)),
-            z.scaling.to_user,
-            np.eye(self.law.size(z.matrix) - z.matrix.shape[1]),
+            self.law.to_user(self.design.covariates["x"].scaling),
         )
 
     def _standardised(self, params: Any) -> tuple[Joint, Array, Array]:
@@ -145,6 +146,7 @@ class MLE(Model, GenericLikelihoodModel):
 
     def _evaluated(self, params: Any) -> tuple[Evaluation, Array, float]:
         joint, standardised, jacobian = self._standardised(params)
+        joint.penalty[:] = 0
         return joint(standardised), jacobian, self.design.weight_unit or 1.0
 
     def loglikeobs(self, params: Any) -> Array:

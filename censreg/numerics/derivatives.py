@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -15,11 +15,13 @@ from censreg.typing import Value
 class Derivatives:
     """Derivatives in a density's arguments.
 
-    `second` is keyed by (i, j) with i <= j, and leaves out entries that are zero.
+    `second` is keyed by (i, j) with i <= j, and leaves out entries that are zero. Each
+    (c, v) in `outer` adds c v v' to it, which spares listing every pair of many arguments.
     """
 
     first: list[Value]
     second: dict[tuple[int, int], Value]
+    outer: list[tuple[Value, Sequence[Value]]] = field(default_factory=list)
 
 
 class Density(Protocol):

@@ -60,6 +60,8 @@ class Scores:
 
     features: list[Value]
     curvature: dict[tuple[int, int], Array]
+    #: More curvature, shaped (features, features, columns); only the upper triangle is read.
+    dense: Array | None = None
 
 
 class Factor(Protocol):
@@ -155,11 +157,19 @@ class IndexedFactor:
         expansions = [predictor.expand(params, nodes) for predictor in self.predictors]
         found = self.density.derivatives(self.response(nodes), [e.value for e in expansions])
         starts = np.cumsum([0, *(len(e.first) for e in expansions)]).tolist()
-        features = [
-            slope if factor is None else slope * factor
-            for slope, expansion in zip(found.first, expansions)
-            for factor in expansion.first
-        ]
+
+        def spread(slopes: Sequence[Value]) -> list[Value]:
+            """Derivatives in the density's parameters, as derivatives for each slot."""
+            return [
+                slope if factor is None else slope * factor
+                for slope, expansion in zip(slopes, expansions)
+                for factor in expansion.first
+            ]
+
+        dense = None
+        for coefficient, slopes in found.outer:
+            part = second_moments(stacked(spread(slopes), weights.shape), weights * coefficient)
+            dense = part if dense is None else dense + part
         mass, curvature = weights.sum(axis=0), {}
         for (i, j), bend in found.second.items():
             for a, left in enumerate(expansions[i].first, starts[i]):
@@ -170,7 +180,7 @@ class IndexedFactor:
             for (a, b), bend in (expansion.second or {}).items():
                 key = (start + a, start + b)
                 curvature[key] = curvature.get(key, 0) + weighted_sum(weights, mass, slope, bend)
-        return Scores(features, curvature)
+        return Scores(spread(found.first), curvature, dense)
 
 
 def weighted_sum(weights: Array, mass: Array, *terms: Value | None) -> Array:
@@ -187,3 +197,26 @@ def weighted_sum(weights: Array, mass: Array, *terms: Value | None) -> Array:
     if not np.isfinite(total.sum()):
         total = np.einsum("kp,kp->p", weights, np.where(weights != 0, full, 0))
     return total * flat
+
+
+def stacked(values: Sequence[Value], shape: tuple[int, ...]) -> Array:
+    """Values that broadcast to `shape`, as one array."""
+    whole = np.empty((len(values), *shape))
+    for part, value in zip(whole, values):
+        part[...] = value
+    return whole
+
+
+def second_moments(features: Array, weights: Array) -> Array:
+    """Weighted sums over each column's nodes of products of features, upper triangle at least."""
+    m, nodes, width = features.shape
+    if nodes == 1:
+        return (features * weights) * features[:, 0]
+    if m > 8:
+        # With many features, one small matrix product per column beats a loop over pairs.
+        by_column = np.ascontiguousarray(features.transpose(2, 0, 1))
+        return ((by_column * weights.T[:, None]) @ by_column.transpose(0, 2, 1)).transpose(1, 2, 0)
+    moments = np.zeros((m, m, width))
+    for a, feature in enumerate(features):
+        np.einsum("kp,mkp->mp", feature * weights, features[a:], out=moments[a, a:])
+    return moments

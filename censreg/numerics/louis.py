@@ -12,12 +12,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from censreg.numerics.factors import Factor, Nodes, Slot
+from censreg.numerics.factors import Factor, Nodes, Scores, Slot, second_moments, stacked
 from censreg.numerics.quadrature import Rule
 from censreg.typing import Array, Value
 
 #: Nodes in one chunk, so that its arrays stay in the processor's cache.
 CHUNK_NODES = 56_000
+# glibc hands freed memory back to the system until it has seen one large block freed, and
+# every chunk's temporaries then cost page faults. Freeing this untouched block ends that.
+np.empty(30_000_000, np.uint8)
 
 
 @dataclass
@@ -38,9 +41,11 @@ class Block:
     weights: Array
 
 
-def chunks(n: int, nodes: int) -> Iterator[slice]:
+def chunks(n: int, nodes: int, factors: Sequence[Factor] = ()) -> Iterator[slice]:
     """Split rows, each with so many nodes, into nearly equal chunks that fit the cache."""
-    count = max(1, round(n * nodes / CHUNK_NODES))
+    features = max(5, sum(len(factor.slots) for factor in factors))
+    # Each row also holds a matrix with an entry for each pair of features.
+    count = max(1, round(n * (nodes + features) * features / (6 * CHUNK_NODES)))
     size = max(1, -(-n // count))
     return (slice(start, start + size) for start in range(0, n, size))
 
@@ -57,7 +62,7 @@ def point_block(
     factors: Sequence[Factor], rows: Array, weights: Array, natural: Sequence[Array] = ()
 ) -> Block:
     """Rows that need no integral; `natural` holds each covariate's value in every row."""
-    parts = [rows[part] for part in chunks(len(rows), 5)]
+    parts = [rows[part] for part in chunks(len(rows), 1, factors)]
     prepared = [Nodes(part, [t[part][None] for t in natural]) for part in parts]
 
     def pieces(params: Array) -> Iterator[Piece]:
@@ -94,10 +99,26 @@ class Evaluation:
 class Likelihood:
     """A sum over blocks of rows."""
 
-    def __init__(self, blocks: Sequence[Block], size: int, n: int, constant: Value = 0.0) -> None:
+    def __init__(
+        self,
+        blocks: Sequence[Block],
+        size: int,
+        n: int,
+        constant: Value = 0.0,
+        penalty: Array | None = None,
+    ) -> None:
+        #: The precision of a normal prior on the last parameters, which `by_row` leaves out.
+        self.penalty = np.zeros((size, size))
+        if penalty is not None:
+            self.penalty[size - len(penalty) :, size - len(penalty) :] = penalty
         self.blocks, self.size, self.n = blocks, size, n
         #: Each row's weighted terms that hold no parameter.
         self.constant = constant
+
+    def unpenalised(self, params: Array, value: float, covariance: Array) -> tuple[float, float]:
+        """The log-likelihood without the prior, and the effective number of parameters."""
+        taken = float(np.sum(covariance * self.penalty))
+        return value + float(params @ self.penalty @ params) / 2, self.size - taken
 
     def by_row(self, params: Array) -> Array:
         """Each row's weighted log-likelihood."""
@@ -110,10 +131,9 @@ class Likelihood:
 
     def __call__(self, params: Array, as_complete: bool = False) -> Evaluation:
         """Value, gradient and Hessian; `as_complete` gives the Hessian that EM uses."""
-        size = self.size
-        total = Evaluation(
-            float(np.sum(self.constant)), np.zeros(size), np.zeros((size, size)), self.n
-        )
+        pull = self.penalty @ params
+        value = float(np.sum(self.constant) - params @ pull / 2)
+        total = Evaluation(value, -pull, -self.penalty, self.n)
         with np.errstate(all="ignore"):
             for block in self.blocks:
                 for piece in block.pieces(params):
@@ -140,18 +160,11 @@ def expand_slots(slots: Sequence[Slot], rows: Array) -> tuple[Array, Array, Arra
 
 def features_at(
     factors: Sequence[Factor], params: Array, piece: Piece
-) -> tuple[Array, dict[tuple[int, int], Array]]:
-    """The factors' features, stacked, and their curvatures."""
-    weights = piece.rule.weights
-    features = np.empty((sum(len(factor.slots) for factor in factors), *weights.shape))
-    curvature, start = {}, 0
-    for factor in factors:
-        found = factor.scores(params, piece.nodes, weights)
-        for a, feature in enumerate(found.features, start):
-            features[a] = feature
-        curvature |= {(start + a, start + b): value for (a, b), value in found.curvature.items()}
-        start += len(found.features)
-    return features, curvature
+) -> tuple[Array, list[Scores]]:
+    """The factors' features, stacked, and each factor's derivatives."""
+    found = [factor.scores(params, piece.nodes, piece.rule.weights) for factor in factors]
+    features = [feature for scores in found for feature in scores.features]
+    return stacked(features, piece.rule.weights.shape), found
 
 
 def _accumulate(
@@ -163,10 +176,8 @@ def _accumulate(
     as_complete: bool,
 ) -> None:
     rule = piece.rule
-    features, curvature = features_at(factors, params, piece)
+    features, found = features_at(factors, params, piece)
     m, nodes, width = features.shape
-    # Only the upper triangle is filled in.
-    second = np.zeros((m, m, width))
     spread = nodes > 1 and not as_complete
     if nodes == 1:
         means = features[:, 0]
@@ -176,10 +187,16 @@ def _accumulate(
             # A node with no weight may lie where the density is undefined.
             features[:, rule.weights == 0] = 0.0
             means = rule.mean(features)
-    if spread:
-        _second_moments(features, rule.weights, second)
-    for (a, b), value in curvature.items():
-        second[a, b] += value
+    # Only the upper triangle is filled in.
+    second = second_moments(features, rule.weights) if spread else np.zeros((m, m, width))
+    ends: list[int] = []
+    for scores in found:
+        start, stop = len(ends), len(ends) + len(scores.features)
+        ends += [stop] * len(scores.features)
+        for (a, b), value in scores.curvature.items():
+            second[start + a, start + b] += value
+        if scores.dense is not None:
+            second[start:stop, start:stop] += scores.dense
     second = rule.by_row(second)
     slots = [slot for factor in factors for slot in factor.slots]
     positions, owner, columns = expand_slots(slots, piece.rows)
@@ -188,7 +205,7 @@ def _accumulate(
     weighted_means = means * weights
     for a in range(m):
         # In an exact row, features of different factors do not interact.
-        last = m if spread else max((b for first, b in curvature if first == a), default=a) + 1
+        last = m if spread else ends[a]
         row, own, rest = second[a, a:last], slice(*edges[a : a + 2]), slice(edges[a], edges[last])
         if spread:
             row -= means[a] * means[a:]
@@ -201,13 +218,3 @@ def _accumulate(
     np.add.at(total.gradient, positions, gradient)
     np.add.at(total.hessian, (positions[:, None], positions), hessian)
     total.records.append((piece.rows, slots, weighted_means))
-
-
-def _second_moments(features: Array, weights: Array, out: Array) -> None:
-    if len(features) > 8:
-        # With many features, one small matrix product per column beats a loop over pairs.
-        stacked = np.ascontiguousarray(features.transpose(2, 0, 1))
-        out[:] = ((stacked * weights.T[:, None]) @ stacked.transpose(0, 2, 1)).transpose(1, 2, 0)
-        return
-    for a, feature in enumerate(features):
-        np.einsum("kp,mkp->mp", feature * weights, features[a:], out=out[a, a:])

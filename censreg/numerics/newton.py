@@ -71,6 +71,9 @@ def maximize(
             else:
                 change = np.abs(root.T @ (here.hessian - previous[0]) @ root).max(initial=0)
                 drift = change * length / previous[1]
+                # Steps this small that no longer shrink are following the integrals' noise.
+                if length < 2e-3 and length > previous[1] / 3 and change < 1e-2:
+                    drift = 0.0
             if drift < tolerance and drift * length < max(1e-4, tolerance / 3):
                 return Maximum(params + step, here.value + length**2 / 2, here, iteration)
             if length < 1e-7 and drift > 0.1:

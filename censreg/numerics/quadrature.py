@@ -53,6 +53,8 @@ class Accuracy:
 FINE, ROUGH = Accuracy(24, 18.0, 2e-3), Accuracy(10, 11.0, 1.5)
 #: For integrands that may have knots, or several modes.
 CAREFUL = Accuracy(24, 18.0, 5e-5, margin=3)
+#: For integrands that are already cut into many short panels.
+SHORT = Accuracy(10, 17.0, 1e-3)
 
 
 @dataclass
@@ -123,9 +125,8 @@ def integrate(
     """
     n = len(lower)
     pending = _Panels(np.arange(n), *guess, guess[0] > lower, guess[1] < upper)
-    for point in breaks:
-        at = point[pending.rows]
-        pending = pending.split((pending.start < at) & (at < pending.stop), at)
+    if len(breaks):
+        pending = _cut(pending, np.array(breaks))
     kept: list[tuple[Array, ...]] = []
     settled = np.full(n, _FLOOR)
     for _ in range(_MAX_ROUNDS):
@@ -162,6 +163,22 @@ def integrate(
     raise ConvergenceError("An integral over a censored value did not converge.")
 
 
+def _cut(whole: _Panels, breaks: Array) -> _Panels:
+    """Cut each row's one panel at the breaks inside it, the rows' first pieces coming first."""
+    inside = (whole.start < breaks) & (breaks < whole.stop)
+    edges = np.sort(
+        np.vstack([whole.start, np.where(inside, breaks, whole.stop), whole.stop]), axis=0
+    )
+    wanted = edges[1:] > edges[:-1]
+    wanted[0] = True
+    piece, rows = np.nonzero(wanted)
+    start, stop = edges[piece, rows], edges[piece + 1, rows]
+    at_stop = stop == whole.stop[rows]
+    return _Panels(
+        rows, start, stop, whole.open_start[rows] & (piece == 0), whole.open_stop[rows] & at_stop
+    )
+
+
 def _add_logs(totals: Array, rows: Array, logs: Array) -> Array:
     """Add to each row's log total the log masses of its panels."""
     top = totals.copy()
@@ -182,7 +199,7 @@ def _potential(logs: Array) -> Array:
 def _hides_peak(logs: Array, level: Array, reach: float) -> Array:
     """Panels with a mode, too narrow for their nodes, that the error check cannot see."""
     rising = logs[1:] > logs[:-1]
-    suspect = (rising[1:] > rising[:-1]).any(axis=0) | (level < -reach / 2)
+    suspect = (rising[1:] > rising[:-1]).any(axis=0) | (level < 0)
     if suspect.any():
         values = logs[:, suspect] + level[suspect]
         ceiling = _potential(values)

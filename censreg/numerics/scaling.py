@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from censreg.errors import DataError, listing
 from censreg.typing import Array
@@ -48,6 +50,12 @@ class Scaling:
         if self.intercept is not None:
             matrix[self.intercept] -= self.center / self.spread
         return matrix
+
+    def frame(self, coefficients: Mapping[str, Array]) -> pd.DataFrame:
+        """Sets of standardised coefficients side by side, in the user's units."""
+        return pd.DataFrame(
+            {k: self.to_user @ v for k, v in coefficients.items()}, list(self.names)
+        )
 
     def select(self, columns: Array) -> Scaling:
         """The scaling of some of the columns."""

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from censreg.errors import ConvergenceError, DataError
-from censreg.formula.design import Design, take_rows
+from censreg.formula.design import Covariates, Design, take_rows
 from censreg.formula.response import Response
 from censreg.numerics.derivatives import Derivatives
 from censreg.numerics.factors import Constant, Factor, IndexedFactor, Linear, Predictor
@@ -57,6 +57,11 @@ class OrdinaryFit:
         """Each row's share of the error in the coefficients."""
         return self.evaluation.scores(self.bread[:, : len(self.coefficients)])
 
+    @cached_property
+    def leverage(self) -> Value:
+        """Each row's hat value."""
+        return self.outcome.leverage(self)
+
 
 class Outcome(ABC):
     """A density for the outcome, whose parameters are a linear predictor and some shapes."""
@@ -75,6 +80,8 @@ class Outcome(ABC):
     ratio_name: str | None = None
     #: The options that hold one value per row, besides weights and groups.
     row_options: tuple[str, ...] = ("offset",)
+    #: Whether `support` can list the values that the outcome might have taken.
+    summable = True
     #: Whether the density itself allows for correlation within groups.
     models_groups = False
     #: The likeliest reason for a coefficient to be infinite.
@@ -172,6 +179,7 @@ class Outcome(ABC):
         weights: Array | None = None,
         start: Array | None = None,
         rows_name: str = "rows",
+        tolerance: float = 1e-9,
     ) -> OrdinaryFit:
         """Maximise the weighted likelihood; messages call the rows with a weight `rows_name`."""
         weights = design.weights if weights is None else weights
@@ -190,11 +198,40 @@ class Outcome(ABC):
                 start = self.start(design.y[..., rows], exog, offset, weights[rows])
         likelihood = self.likelihood(design, weights)
         try:
-            found = maximize(likelihood, start, tolerance=1e-9)
+            found = maximize(likelihood, start, tolerance)
         except NoMaximumError as error:
             raise self.explain(error, design, f"among the {rows_name}") from None
         found.surface.value = found.value
         return OrdinaryFit(self, design, weights, found.params, found.surface)
+
+    def leverage(self, fit: OrdinaryFit) -> Value:
+        """Each row's hat value in an ordinary fit; zero in rows that it left out."""
+        design, rows, p = fit.design, fit.rows, len(fit.coefficients)
+        exog = take_rows(design.exog, rows)
+        eta = exog @ fit.coefficients + (0 if design.offset is None else design.offset[rows])
+        curvature = -self.derivatives(design.y[..., rows], [eta, *fit.shapes]).second[0, 0]
+        hat = np.zeros(len(design))
+        hat[rows] = np.einsum("pn,pn->n", fit.bread[:p, :p] @ exog.T, exog.T) * curvature
+        return np.clip(hat * fit.weights, 0, 0.9)
+
+    def residuals(self, design: Design, covariates: Covariates) -> tuple[Array, Array]:
+        """Score residuals, and the linear predictor, of the model that has no X."""
+        reduced = replace(design, exog=covariates.matrix, scaling=covariates.scaling)
+        fit = self.fit(reduced, tolerance=1.0)
+        index = covariates.matrix @ fit.coefficients
+        eta = index + (0 if design.offset is None else design.offset)
+        return self.derivatives(design.y, [eta, *fit.shapes]).first[0], index
+
+    def summaries(self, design: Design, covariates: Covariates) -> dict[str, Array]:
+        """Columns that stand for the outcome in a model of censoring."""
+        return {"outcome": self.observed(design.y)[0]}
+
+    def support(self, y: Array, eta: Array, shapes: Array, count: int) -> tuple[Array, Array]:
+        """About `count` values that cover a `summable` outcome, with the log of their spacing.
+
+        `eta` is shaped (rows, possible predictors), and the answers (rows, values).
+        """
+        raise NotImplementedError
 
     def explain(self, error: NoMaximumError, design: Design, where: str) -> ConvergenceError:
         """Say why a search over this outcome's parameters failed."""

@@ -12,7 +12,7 @@ from censreg.formula.response import Response
 from censreg.numerics import distributions
 from censreg.numerics.derivatives import Derivatives
 from censreg.numerics.distributions import Standard, expit, log_expit
-from censreg.outcomes.glm import GLM
+from censreg.outcomes.glm import GLM, whole_numbers
 from censreg.typing import Array, Value
 
 
@@ -46,6 +46,10 @@ class Binomial(GLM):
 
     def variance(self, mean: Value) -> tuple[Value, Value]:
         return mean * (1 - mean), 1 - 2 * mean
+
+    def support(self, y: Array, eta: Array, shapes: Array, count: int) -> tuple[Array, Array]:
+        successes, log_spacing = whole_numbers(y[1], count)
+        return np.array([successes, np.broadcast_to(y[1][:, None], successes.shape)]), log_spacing
 
     def in_mean(self, y: Value, mean: Value, shapes: Sequence[Value]) -> Value:
         return y[0] * np.log(mean) + (y[1] - y[0]) * np.log1p(-mean) + _log_choose(y)

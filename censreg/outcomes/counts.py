@@ -10,7 +10,7 @@ from scipy import special
 from censreg.formula.response import Response
 from censreg.numerics.derivatives import Derivatives
 from censreg.numerics.distributions import capped_exp, expit, log_expit
-from censreg.outcomes.glm import GLM, LogLink
+from censreg.outcomes.glm import GLM, LogLink, whole_numbers
 from censreg.typing import Array, Value
 
 
@@ -27,6 +27,11 @@ class Poisson(GLM):
 
     def variance(self, mean: Value) -> tuple[Value, Value]:
         return mean, 1.0
+
+    def support(self, y: Array, eta: Array, shapes: Array, count: int) -> tuple[Array, Array]:
+        high, alpha = self.mean(eta).max(axis=1), np.exp(shapes).sum()
+        top = high * (1 + 12 * alpha) + 6 * np.sqrt(high + alpha * high**2) + 5
+        return whole_numbers(np.ceil(top), 2 * count)
 
     def in_mean(self, y: Value, mean: Value, shapes: Sequence[Value]) -> Value:
         return y * np.log(mean) - mean - special.gammaln(y + 1)

@@ -148,6 +148,22 @@ class Dispersed(GLM):
         found.second |= {(0, 1): -found.first[0], (1, 1): bend - misfit}
         return found
 
+    def support(self, y: Array, eta: Array, shapes: Array, count: int) -> tuple[Array, Array]:
+        mean, scale = self.mean(eta), self.scale(shapes)
+        low, high = (
+            np.nanmin(np.where(mean > 0, mean, np.nan) if self.power else mean, 1),
+            np.nanmax(mean, 1),
+        )
+        if not self.power:
+            values = np.linspace(low - 5.5 * scale**0.5, high + 5.5 * scale**0.5, count, axis=1)
+            return values, np.zeros_like(values)
+        below, above = (scale * end ** (self.power - 2) for end in (low, high))
+        start = np.log(low) - 5 * np.sqrt(below) - 7 * below * (self.power == 2)
+        logs = np.linspace(
+            start, np.log(high * (1 + 6 * np.sqrt(above) + 20 * above)), count, axis=1
+        )
+        return np.exp(logs), logs
+
     def start_shapes(self, y: Array, mean: Array, weights: Array) -> list[float]:
         return [np.log(2 * np.average(self.half_deviance(y, mean), weights=weights))]
 
@@ -178,3 +194,13 @@ class InverseGaussian(Dispersed):
 
     def half_deviance(self, y: Value, mean: Value) -> Value:
         return np.where(mean > 0, (y / mean - 1) ** 2 / (2 * y), np.nan)
+
+
+def whole_numbers(top: Array, count: int) -> tuple[Array, Array]:
+    """Up to `count` whole numbers from 0 to each `top`, with the log of how many each stands for."""
+    steps = np.arange(int(min(top.max() + 1, count)), dtype=float)
+    # Every small number is kept, and large ones are thinned.
+    spare = np.maximum(top - steps[-1], 0)[:, None] * (steps / steps[-1]) ** 4
+    values = np.round(steps + spare)
+    log_spacing = np.where(values <= top[:, None], np.log(np.gradient(values, axis=1)), -np.inf)
+    return np.minimum(values, top[:, None]), log_spacing

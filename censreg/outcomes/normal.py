@@ -58,3 +58,8 @@ class NormalOutcome(Outcome):
         covariance, shapes = super().classical(fit)
         inflation = len(fit.rows) / (len(fit.rows) - len(covariance))
         return covariance * inflation, shapes + np.log(inflation) / 2
+
+    def support(self, y: Array, eta: Array, shapes: Array, count: int) -> tuple[Array, Array]:
+        reach = 5.5 * np.exp(shapes[0])
+        values = np.linspace(eta.min(axis=1) - reach, eta.max(axis=1) + reach, count, axis=1)
+        return values, np.zeros_like(values)

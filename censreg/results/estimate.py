@@ -48,7 +48,7 @@ class Estimate:
     #: Added to whichever covariance is chosen.
     widening: Value = 0.0
     llf: float | None = None
-    n_parameters: int = 0
+    n_parameters: float = 0
     #: The fitted laws, under "x" and "c".
     laws: dict[str, Any] = field(default_factory=dict)
     #: Whether the estimate is inconsistent even when the models are right.
@@ -57,6 +57,8 @@ class Estimate:
     tests: dict[str, Test] = field(default_factory=dict)
     #: Figures for the head of the summary, by label.
     facts: dict[str, Any] = field(default_factory=dict)
+    #: Further tables for the summary, by caption.
+    tables: dict[str, Any] = field(default_factory=dict)
     #: Whatever else the results expose as attributes, by name.
     details: dict[str, Any] = field(default_factory=dict)
 

@@ -138,11 +138,11 @@ class Results(Coefficients):
         facts |= self.shapes | estimate.facts
         if estimate.llf is not None:
             facts["Log-likelihood"] = f"{self.llf:.3f} (AIC {self.aic:.1f}, BIC {self.bic:.1f})"
-        tables, captions = [self.to_frame(alpha)], [""]
+        tables, captions = [self.to_frame(alpha), *estimate.tables.values()], ["", *estimate.tables]
         for key, subject in (("x", "Law of X"), ("c", "Censoring model")):
             laws = estimate.laws.get(key, [])
             for law in laws if isinstance(laws, list) else [laws]:
-                facts.setdefault(subject, law.name)
+                facts.setdefault(subject, law.name if len(law.table) else law.description)
                 if len(law.table):
                     tables.append(law.table)
                     captions.append(f"{subject}: {law.description}")

@@ -1,0 +1,1 @@
+"""Long simulations and timings. Run them from the top of the checkout, with ``python -m``."""

@@ -1,0 +1,1 @@
+"""The fit/transform estimators, and the models of X and of its censoring behind them."""

@@ -1,0 +1,274 @@
+"""The spline law: a smooth increasing function of X is standard normal."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+from scipy.linalg import block_diag
+
+from censreg.censored import Censored
+from censreg.errors import require_choice, require_count
+from censreg.laws.base import Law
+from censreg.numerics.derivatives import Density, Derivatives
+from censreg.numerics.distributions import NORMAL
+from censreg.numerics.factors import Constant, Linear, Predictor
+from censreg.numerics.scaling import Scaling
+from censreg.typing import Array, Value
+
+SHIFTS = ("location", "score", "both")
+#: Prior standard deviations: of the step from one log slope to the next, and of the rest.
+_STEP_SD, _VAGUE_SD = 1.0, 4.0
+#: Knots past the data, in standard deviations. They free the tail from the body.
+_TAIL = np.array([0.35, 0.7, 1.05])
+
+
+class Spline(Law):
+    """A flexible law for skewed, bounded, heavy-tailed or two-humped X.
+
+    With t standardised, ``s(t - location) - score`` is standard normal. The slope of s is
+    a cubic spline with positive coefficients, constant beyond its knots; `location` and
+    `score` are linear in the covariates. A weak prior pulls each coefficient towards its
+    neighbours. Past the data the slope has a coefficient of its own, so that not knowing
+    the tail widens intervals.
+
+    Parameters
+    ----------
+    knots : int, optional
+        Knots within the data, from 4 to 30.
+    log : bool, optional
+        Whether t is log X, and X therefore positive.
+    shift : {"location", "score", "both"}, optional
+        Where the covariates act.
+
+    Whatever is left out is chosen from the data by AIC.
+    """
+
+    interpretable, many_breaks = False, True
+
+    def __init__(
+        self, knots: int | None = None, log: bool | None = None, shift: str | None = None
+    ) -> None:
+        if knots is not None:
+            require_count("knots", knots, 4, 30)
+        require_choice("log", log, (None, True, False))
+        require_choice("shift", shift, (None, *SHIFTS))
+        self.knots, self.log, self.shift = knots, log, shift
+
+    @property
+    def positive(self) -> bool:  # type: ignore[override]
+        return bool(self.log)
+
+    @property
+    def placed(self) -> bool:
+        """Whether the knots have been set from data."""
+        return hasattr(self, "_basis")
+
+    def place(self, x: Censored, z: Array, weights: Array, normal: Array) -> Spline:
+        """Set the knots, given the coefficients and log scale of a normal law for t."""
+        assert self.knots is not None
+        law = copy.copy(self)
+        law._centre, law._spread, law._columns = normal[0], np.exp(normal[-1]), z.shape[1]
+        slopes = normal[1:-1] / law._spread
+        u = (self.typical(x) - law._centre) / law._spread
+        if self.shift != "score":
+            u = u - z[:, 1:] @ slopes
+        lower, upper = self.bounds(x)
+        closed = ~(x.left | x.right)
+        closed = closed if weights @ closed >= 20 else np.ones(len(x), bool)
+        shares = special.ndtr(np.linspace(-2.4, 2.4, self.knots))
+        knots = np.quantile(u[closed], shares, weights=weights[closed], method="inverted_cdf")
+        # A share of even spacing keeps knots apart when values are tied.
+        knots = 0.8 * knots + 0.2 * np.linspace(knots[0] - 0.1, knots[-1] + 0.1, self.knots)
+        before = knots[0] - _TAIL[::-1] if (lower == -np.inf).any() else []
+        after = knots[-1] + _TAIL if (upper == np.inf).any() else []
+        middle = knots[len(knots) // 2]
+        law._basis = _Basis(np.concatenate([before, knots, after]), middle)
+        first = slopes if self.shift != "both" else np.append(np.zeros_like(slopes), slopes)
+        law._start = np.concatenate([[-middle], first, np.zeros(law._basis.size)])
+        return law
+
+    def starting_at(self, vector: Array) -> Spline:
+        """The same law, with searches starting from `vector`."""
+        law = copy.copy(self)
+        law._start = vector
+        return law
+
+    def start(self, t: Array, z: Array, weights: Array) -> Array:
+        return self._start
+
+    @property
+    def shape_names(self) -> tuple[str, ...]:
+        return tuple(f"log slope {k + 1}" for k in range(self._basis.size))
+
+    def _index_columns(self) -> list[slice]:
+        """The covariates of the score, then of any location."""
+        if self.shift == "score" or self._columns == 1:
+            return [slice(None)]
+        return [slice(1 if self.shift == "location" else None), slice(1, None)]
+
+    def parameter_names(self, covariates: Sequence[str]) -> list[str]:
+        parts = zip(("score", "location"), self._index_columns())
+        names = [f"{part}: {name}" for part, columns in parts for name in covariates[columns]]
+        return [*names, *self.shape_names]
+
+    def size(self, z: Array) -> int:
+        return len(self._start)
+
+    def to_user(self, scaling: Scaling) -> Array:
+        return np.eye(len(self._start))
+
+    def describe(self) -> str:
+        return f"spline in {'log X' if self.log else 'X'}, with {self.knots} knots in the data"
+
+    def predictors(self, z: Array, start: int) -> list[Predictor]:
+        predictors: list[Predictor] = []
+        for columns in self._index_columns():
+            stop = start + z[:, columns].shape[1]
+            predictors.append(Linear(z[:, columns], np.arange(start, stop)))
+            start = stop
+        return [*predictors, *(Constant(start + k) for k in range(self._basis.size))]
+
+    def penalty(self, z: Array) -> Array:
+        r = self._basis.size
+        steps = np.diff(np.eye(r), axis=0) / _STEP_SD
+        slopes = steps.T @ steps + 1 / (r * _VAGUE_SD) ** 2
+        return block_diag(np.eye(len(self._start) - r) / _VAGUE_SD**2, slopes)
+
+    def _split(self, parameters: Sequence[Value]) -> tuple[Value, Value | None, Array]:
+        """The score, the location if there is one, and the spline's coefficients."""
+        r = self._basis.size
+        location = parameters[1] if len(parameters) > r + 1 else None
+        return parameters[0], location, np.exp(parameters[-r:])
+
+    def _inner(self, t: Value, location: Value | None) -> Array:
+        u = (t - self._centre) / self._spread
+        return u if location is None else u - location
+
+    def score_of(self, t: Value, parameters: Sequence[Value]) -> Array:
+        """The standard normal value that corresponds to t, which may be infinite."""
+        score, location, slopes = self._split(parameters)
+        finite = np.isfinite(t)
+        u = self._inner(np.where(finite, t, self._centre), location)
+        return np.where(finite, self._basis.evaluate(u, slopes[None], 1)[0][0] - score, t)
+
+    def value_of(self, v: Array, parameters: Sequence[Value]) -> Array:
+        """Nearly the inverse of `score_of`, by interpolation."""
+        score, location, slopes = self._split(parameters)
+        grid = self._basis.grid
+        u = np.interp(v + score, self._basis.evaluate(grid, slopes[None], 1)[0][0], grid)
+        return self._centre + self._spread * (u if location is None else u + location)
+
+    def log_density(self, value: Value, parameters: Sequence[Value]) -> Value:
+        score, location, slopes = self._split(parameters)
+        (s,), (slope,) = self._basis.evaluate(self._inner(value, location), slopes[None], 2)
+        return NORMAL.logpdf(s - score) + np.log(slope / self._spread)
+
+    def expansion(
+        self, t: Array, parameters: Sequence[Value], orders: int
+    ) -> list[tuple[Array, Derivatives]]:
+        """The normal score with its derivatives and, if `orders` is 2, the same for its slope."""
+        score, location, slopes = self._split(parameters)
+        shift = int(location is not None)
+        parts = self._basis.evaluate(self._inner(t, location), np.diag(slopes), orders + 2 * shift)
+        sums = [part.sum(axis=0) for part in parts]
+        found = []
+        for order in range(orders):
+            own = Derivatives([float(order - 1)], {})
+            if shift:
+                own.first.append(-sums[order + 1])
+                own.second = {(1, 2 + k): -part for k, part in enumerate(parts[order + 1])}
+                own.second[1, 1] = sums[order + 2]
+            own.first += list(parts[order])
+            own.second |= {(k, k): part for k, part in enumerate(parts[order], 1 + shift)}
+            found.append((sums[order] - (0 if order else score), own))
+        return found
+
+    def derivatives(self, value: Value, parameters: Sequence[Value]) -> Derivatives:
+        (v, of_v), (slope, of_slope) = self.expansion(value, parameters, 2)
+        inverse = 1 / slope
+        return _chain([(-v, -1.0, of_v), (inverse, -inverse * inverse, of_slope)])
+
+    def interval(self) -> Density:
+        return _Interval(self)
+
+    def breaks(self, parameters: Sequence[Value]) -> Sequence[Array]:
+        score, location, _ = self._split(parameters)
+        shift = np.zeros_like(score) if location is None else location
+        return [self._centre + self._spread * (knot + shift) for knot in self._basis.knots]
+
+    def span(
+        self, lower: Array, upper: Array, parameters: Sequence[Value], reach: float
+    ) -> tuple[Array, Array]:
+        low, high = self.score_of(lower, parameters), self.score_of(upper, parameters)
+        far = np.sqrt(np.clip(0, low, high) ** 2 + 2 * reach)
+        start = np.where(low > -far, lower, np.maximum(lower, self.value_of(-far, parameters)))
+        stop = np.where(high < far, upper, np.minimum(upper, self.value_of(far, parameters)))
+        return start, np.where(stop > start, stop, np.minimum(upper, start + self._spread))
+
+
+def _chain(terms: Sequence[tuple[Value, Value, Derivatives]]) -> Derivatives:
+    """Derivatives of a sum of functions, each given as its slope, its bend and its argument's."""
+    inner = terms[0][2]
+    return Derivatives(
+        [sum(slope * of.first[j] for slope, _, of in terms) for j in range(len(inner.first))],
+        {key: sum(slope * of.second[key] for slope, _, of in terms) for key in inner.second},
+        [(bend, of.first) for _, bend, of in terms],
+    )
+
+
+@dataclass(frozen=True)
+class _Interval:
+    law: Spline
+
+    def log_density(self, value: Value, parameters: Sequence[Value]) -> Value:
+        return NORMAL.log_between(*(self.law.score_of(end, parameters) for end in value))
+
+    def derivatives(self, value: Value, parameters: Sequence[Value]) -> Derivatives:
+        log_probability, terms = self.log_density(value, parameters), []
+        for sign, end in zip((-1, 1), value):
+            if (finite := np.isfinite(end)).any():
+                ((v, of_v),) = self.law.expansion(
+                    np.where(finite, end, end[finite][0]), parameters, 1
+                )
+                slope = sign * np.exp(np.where(finite, NORMAL.logpdf(v) - log_probability, -np.inf))
+                terms.append((slope, -slope * v, of_v))
+        found = _chain(terms)
+        found.outer.append((-1.0, found.first))
+        return found
+
+
+class _Basis:
+    """Integrals of cubic B-splines that sum to one, the outer two going on as constants."""
+
+    def __init__(self, knots: Array, anchor: float) -> None:
+        self.knots, self.size = knots, len(knots) - 2
+        # Each row is a smooth step from 0 to 1 across four knots, in truncated cubes.
+        steps = np.zeros((self.size + 1, len(knots)))
+        for j in range(self.size - 1):
+            gaps = knots[j : j + 4, None] - knots[j : j + 4] + np.eye(4)
+            steps[j + 1, j : j + 4] = -1 / gaps.prod(axis=1)
+        self.cubes = -np.diff(steps, axis=0)
+        self.at_anchor = np.zeros(self.size)
+        self.at_anchor = self.evaluate(np.array([anchor]), np.eye(self.size), 1)[0][:, 0]
+        inside = np.interp(np.arange(0, len(knots) - 1, 0.1), np.arange(len(knots)), knots)
+        self.grid = np.concatenate([[knots[0] - 1e4], inside, [knots[-1], knots[-1] + 1e4]])
+
+    def evaluate(self, u: Array, mixes: Array, orders: int) -> list[Array]:
+        """Combinations of the basis, one per row of `mixes`, and their first derivatives."""
+        flat = u.ravel()
+        held = np.minimum(flat, self.knots[-1])
+        power = np.maximum(held - self.knots[:, None], 0)
+        square = power * power
+        cubes = mixes @ self.cubes
+        value = (cubes / 4) @ (square * square) + mixes[:, [0, -1]] @ np.array([held, flat - held])
+        value -= (mixes @ self.at_anchor)[:, None]
+        found = [value]
+        if orders > 1:
+            found.append(cubes @ (square * power) + mixes[:, :1])
+        if orders > 2:
+            found += [3 * cubes @ square, 6 * cubes @ power]
+        return [part.reshape(len(mixes), *u.shape) for part in found]

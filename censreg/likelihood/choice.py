@@ -1,0 +1,94 @@
+"""From a law's name to a law that has taken its settings from the data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from censreg.censored import Censored
+from censreg.errors import ConvergenceError, require_choice
+from censreg.formula.design import Covariates, Design
+from censreg.laws import NAMED, Law, LogNormal, Normal, Spline
+from censreg.likelihood.fitted_law import fit_law, require_information
+from censreg.typing import Array
+
+_KNOTS = (4, 6, 9, 13, 18)
+_VALUES_PER_KNOT = 12
+#: The spline's size is chosen on at most this many rows.
+_MOST_ROWS = 20_000
+
+
+def design_law(law: Any, design: Design, number: int = 0) -> Law:
+    """The law of one of a design's censored covariates."""
+    positive = design.varying.needs_positive(number, [x.recorded for x in design.x])
+    return choose_law(law, design.x[number], design.covariates["x"], design.law_weights, positive)
+
+
+def choose_law(
+    law: Any, x: Censored, covariates: Covariates, weights: Array, positive: bool = False
+) -> Law:
+    """Resolve a name or a law object; `positive` says that X is known to be so."""
+    if not isinstance(law, Law):
+        require_choice("x_model", law, NAMED)
+        law = NAMED[law]()
+    if not isinstance(law, Spline):
+        require_information(law, x)
+        return law.adapted(x, weights)
+    if law.placed:
+        return law
+    if len(x) > _MOST_ROWS:
+        # Evenly spaced in sorted order, so that the order of the rows plays no part.
+        order = np.lexsort((covariates.matrix.sum(axis=1), x.exact, x.recorded))
+        rows = order[np.linspace(0, len(x) - 1, _MOST_ROWS).astype(int)]
+        x, covariates, weights = x.take(rows), covariates.take(rows), weights[rows]
+    return _choose_spline(law, x, covariates, weights, positive)
+
+
+def _choose_spline(
+    wanted: Spline, x: Censored, covariates: Covariates, weights: Array, positive: bool
+) -> Spline:
+    @cache
+    def normal(log: bool) -> tuple[float, Array]:
+        law = LogNormal() if log else Normal()
+        try:
+            found = fit_law(law, x, covariates, weights, tolerance=1e-3)
+        except ConvergenceError:
+            return -np.inf, law.start(law.typical(x), covariates.matrix, weights)
+        return found.llf or 0.0, found.vector
+
+    log = wanted.log
+    if log is None:
+        could_be_positive = (x.upper > 0).all() and (x.left | (x.lower >= 0)).all()
+        # Only a row with no lower bound leaves it open whether X can be negative.
+        log = positive or bool(
+            could_be_positive and (not x.left.any() or normal(True)[0] >= normal(False)[0])
+        )
+
+    @cache
+    def candidate(knots: int, shift: str) -> tuple[float, Spline]:
+        law = Spline(knots, log, shift).place(x, covariates.matrix, weights, normal(log)[1])
+        try:
+            found = fit_law(law, x, covariates, weights, tolerance=0.05)
+        except ConvergenceError:
+            return np.inf, law
+        return found.effective_size - (found.llf or 0.0), law.starting_at(found.vector)
+
+    def best(options: Iterable[tuple[int, str]]) -> tuple[int, str]:
+        return min(options, key=lambda option: candidate(*option)[0])
+
+    informative = weights @ ~(x.left | x.right)
+    sizes = [k for k in _KNOTS if k == _KNOTS[0] or k * _VALUES_PER_KNOT <= informative]
+    sizes = sizes if wanted.knots is None else [wanted.knots]
+    free = wanted.shift is None and covariates.matrix.shape[1] > 1
+    shifts = ["location", "score"] if free else [wanted.shift or "score"]
+    knots, shift = best((sizes[:2][-1], shift) for shift in shifts)
+    for size in sizes:
+        knots, shift = best([(knots, shift), (size, shift)])
+        if knots < size >= _KNOTS[2]:
+            break
+    if free:
+        knots, shift = best([(knots, shift), (knots, "both")])
+    return candidate(knots, shift)[1]

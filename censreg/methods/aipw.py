@@ -1,0 +1,255 @@
+"""The published augmentations of weighting and of complete cases: AIPW, ACC and MACC.
+
+Each adds to a base equation a factor with mean zero given (Y, Z), times a conditional
+mean of the score under a working law for X. The working law affects precision only.
+"""
+
+from __future__ import annotations
+
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+
+from censreg.censored import Censored
+from censreg.errors import ConvergenceError, NotApplicableError, OptionError, require_choice
+from censreg.formula.design import Design
+from censreg.imputers.censoring_models import LogisticCensoring, marginal_censoring
+from censreg.imputers.clock import Clock
+from censreg.imputers.weighter import CensoringWeighter
+from censreg.likelihood.choice import design_law
+from censreg.likelihood.fitted_law import FittedLaw, fit_law
+from censreg.likelihood.law_terms import LawTerms
+from censreg.likelihood.search import complete_case_fit
+from censreg.methods.control_variates import sharpen
+from censreg.methods.ipw import IPW, weighted_estimate
+from censreg.numerics.louis import Evaluation, features_at
+from censreg.outcomes.base import OrdinaryFit
+from censreg.results.estimate import Estimate, Inference
+from censreg.typing import Array
+
+_SHARED = {"c_model": "cox", "c_formula": None, "x_model": "spline", "x_formula": None}
+
+
+class AIPW(IPW):
+    """Augmented inverse probability weighting.
+
+    Options
+    -------
+    c_model, c_formula, stabilize
+        The weights, as for ``"ipw"``.
+    x_model, x_formula
+        The working law.
+    augmentation : {"optimal", "review", "plain"}
+        The mean of the score given (Y, Z), weighted by 1/G - 1, by G, or not at all.
+    guarantee : bool
+        Scale the added term by regression, so that it cannot cost precision in large samples.
+    positivity : float
+        Rows still followed when the marginal chance of that falls to this value count as
+        complete. Without it (0), bounded follow-up biases the published equations.
+    """
+
+    name = "aipw"
+    defaults: ClassVar[dict[str, Any]] = _SHARED | {
+        "stabilize": True,
+        "augmentation": "optimal",
+        "guarantee": True,
+        "positivity": 0.1,
+    }
+    assumption = "a right censoring model; the law of X affects precision only"
+
+    def check_options(self) -> None:
+        super().check_options()
+        options = vars(self.options)
+        require_choice("guarantee", options["guarantee"], (True, False))
+        require_choice("augmentation", self.augmentation, ("optimal", "review", "plain"))
+        floor = options.get("positivity", 0)
+        if not (isinstance(floor, Real) and 0 <= float(floor) < 1):
+            raise OptionError(f"positivity must be a probability below 1, not {floor!r}.")
+        if options["c_model"] == "logistic":
+            raise OptionError(
+                f"method={self.name!r} needs the chance of being followed up to each value of X, "
+                "which a logistic model does not give. Use a hazard model, such as c_model='cox'."
+            )
+
+    @property
+    def augmentation(self) -> str:
+        """Which weighted mean of the score is added."""
+        return self.options.augmentation
+
+    def check_data(self) -> None:
+        super().check_data()
+        Clock.of(self.design.x[0], "").require_random(self.name)
+        self.require_entry_declared()
+
+    def base(self, design: Design, weighter: CensoringWeighter) -> tuple[Estimate, OrdinaryFit]:
+        """The estimate that is augmented."""
+        return weighted_estimate(self.outcome, design, design.covariates["c"], weighter)
+
+    def log_base_weight(self, weighter: CensoringWeighter, time: Array, z: Array) -> Array:
+        """The log of the mean weight that the base gives to a value of X."""
+        return weighter.log_stabiliser(time, z)
+
+    def horizon(self, design: Design, clock: Clock) -> float:
+        """The last time at which enough rows are still followed."""
+        if self.options.positivity == 0:
+            return np.inf
+        law = marginal_censoring(clock, design.covariates["c"], design.law_weights).law
+        past = law.sets.times[np.cumsum(law.drops) > -np.log(self.options.positivity)]
+        return float(past.min(initial=clock.time.max()))
+
+    def term(
+        self, design: Design, weighter: CensoringWeighter, horizon: float, means: Array
+    ) -> tuple[Array, Array | None]:
+        """Each row's added term, and its influence on their sum through the first stage."""
+        clock, z = Clock.of(design.x[0], ""), design.covariates["c"].matrix
+        rows = np.flatnonzero(~clock.censored | (clock.time >= horizon))
+        time = np.minimum(clock.time[rows], horizon)
+        term = means * design.weights[:, None]
+        loads = -term[rows].T * np.exp(-weighter.c_model_.log_survival(time, z[rows]))
+        term[rows] += loads.T
+        return term, weighter.c_model_.adjustment(time, z[rows], loads)
+
+    def estimate(self, design: Design, inference: Inference | None) -> Estimate:
+        (x,), covariates, weighter = design.x, design.covariates["x"], self.weighter()
+        estimate, fit = self.base(design, weighter)
+        law = design_law(self.options.x_model, design)
+        working = fit_law(law, x, covariates, design.law_weights)
+        horizon, p = self.horizon(design, Clock.of(x, "")), len(fit.coefficients)
+        shapes = self.outcome.classical(fit)[1]
+
+        def term_at(coefficients: Array) -> tuple[Array, Array | None]:
+            params = np.concatenate([coefficients, shapes, working.vector])
+            means = self._mean_scores(design, weighter, working, params, horizon)
+            term, adjustment = self.term(design, weighter, horizon, means[:, :p])
+            return term, None if adjustment is None else term + adjustment
+
+        term, influence = term_at(fit.coefficients)
+        known = estimate.influence is not None and influence is not None
+        base = estimate.influence if known else fit.influence
+        influence = influence if known else term
+        assert base is not None and influence is not None
+        if self.options.guarantee:
+            shift, influence = sharpen(design, base, influence, fit.leverage)
+            estimate.params = estimate.params + shift
+        else:
+            estimate.params, influence = self._solve(fit, shapes, term_at)
+            influence = base + influence
+        estimate.method, estimate.influence = self.name, influence if known else None
+        estimate.laws["x"] = working
+        estimate.notes.append(f"This method assumes {self.assumption}.")
+        return estimate
+
+    def _solve(self, fit: OrdinaryFit, shapes: Array, term_at: Any) -> tuple[Array, Array]:
+        """Solve the published equation, in which the added term moves with the coefficients."""
+        likelihood, p = self.outcome.likelihood(fit.design, fit.weights), len(fit.coefficients)
+        coefficients, se = fit.coefficients, np.sqrt(np.diag(fit.bread))[:p]
+        for _ in range(100):
+            term, influence = term_at(coefficients)
+            here = likelihood(np.append(coefficients, shapes))
+            bread = np.linalg.inv(-here.hessian[:p, :p])
+            step = bread @ (here.gradient[:p] + term.sum(axis=0))
+            coefficients = coefficients + step
+            if np.abs(step / se).max() < 1e-5:
+                return coefficients, (term if influence is None else influence) @ bread
+        raise ConvergenceError(f"The {self.name} equation has no solution. Use guarantee=True.")
+
+    def _mean_scores(
+        self,
+        design: Design,
+        weighter: CensoringWeighter,
+        working: FittedLaw,
+        params: Array,
+        horizon: float,
+    ) -> Array:
+        """Each row's weighted mean of the base's score given (Y, Z), over every value of X."""
+        (x,), k, z = design.x, self.outcome.size(design), design.covariates["c"].matrix
+        clock, far = Clock.of(x, ""), np.full(len(x), np.inf)
+        anywhere = Censored(-far if x.entry is None else x.entry, far)
+        terms = LawTerms(working.law, anywhere, design.covariates["x"].matrix, k)
+        factor = self.outcome.factor(design, varying=True)
+        means = Evaluation(0.0, np.zeros(k), np.empty(0), len(x))
+        with np.errstate(all="ignore"):
+            for piece in terms.pieces(params, np.arange(len(x)), [factor]):
+                rule, rows = piece.rule, piece.nodes.rows
+                time, own = clock.time_at(piece.nodes.x[0], rows), z[rows]
+                log_followed = weighter.c_model_.log_survival(np.minimum(time, horizon), own)
+                followed = np.exp(np.maximum(log_followed, -10)) + np.zeros(time.shape)
+                tilt = {"plain": 1.0, "review": followed, "optimal": 1 / followed - 1 + 1e-9}
+                tilted = tilt[self.augmentation] + np.zeros(time.shape)
+                weight = tilted * np.exp(self.log_base_weight(weighter, time, own))
+                features = np.where(rule.weights > 0, features_at([factor], params, piece)[0], 0)
+                found = rule.mean(features * weight) / rule.mean(tilted)
+                means.records.append((piece.rows, factor.slots, found))
+        return means.scores()
+
+
+class MACC(AIPW):
+    """The modified augmented complete case: complete cases, plus the factor of AIPW.
+
+    Its options are those of ``"aipw"``, less `stabilize` and `augmentation`.
+    """
+
+    name = "macc"
+    defaults: ClassVar[dict[str, Any]] = _SHARED | {"guarantee": True, "positivity": 0.1}
+    assumption = "censoring independent of X and the outcome, and a right censoring model"
+    augmentation = "optimal"
+
+    def check_options(self) -> None:
+        super().check_options()
+        if self.design.covariates["c"].holds_outcome:
+            raise NotApplicableError(
+                f"method={self.name!r} starts from complete cases, which are biased if censoring "
+                "depends on the outcome. Leave it out of c_formula, or use method='aipw'."
+            )
+
+    def base(self, design: Design, weighter: CensoringWeighter) -> tuple[Estimate, OrdinaryFit]:
+        weighter.fit_bounds(design.x[0], design.covariates["c"], design.law_weights)
+        fit = complete_case_fit(self.outcome, design)
+        estimate = Estimate(
+            self.name, fit.coefficients, design.scaling, fit.influence, len(design), fit.shapes
+        )
+        estimate.laws["c"] = weighter.c_model_
+        return estimate, fit
+
+    def log_base_weight(self, weighter: CensoringWeighter, time: Array, z: Array) -> Array:
+        return weighter.c_model_.log_survival(time, z)
+
+
+class ACC(MACC):
+    """The augmented complete case, whose factor is a residual of a logistic model of being exact.
+
+    That model is a cubic in the outcome's residual, with the covariates of `c_formula`.
+    `c_model` serves only to shape the added term. It applies at a fixed limit too.
+    """
+
+    name = "acc"
+    defaults: ClassVar[dict[str, Any]] = _SHARED | {"guarantee": True}
+    assumption = "what complete cases do, and a right logistic model of being exact given (Y, Z)"
+    augmentation = "plain"
+
+    def check_data(self) -> None:
+        IPW.check_data(self)
+        self.require_entry_declared()
+
+    def horizon(self, design: Design, clock: Clock) -> float:
+        return np.inf
+
+    def term(
+        self, design: Design, weighter: CensoringWeighter, horizon: float, means: Array
+    ) -> tuple[Array, Array | None]:
+        clock = Clock.of(design.x[0], "")
+        covariates = clock.with_entry(design.covariates["c"])
+        e, index = self.outcome.residuals(design, covariates)
+        e, index = (
+            np.clip(values / (np.sqrt(np.average(values**2, weights=design.weights)) or 1), -3, 3)
+            for values in (e, index - np.average(index, weights=design.weights))
+        )
+        curves = np.column_stack([e, e * e, e**3, e * index, index * index])
+        wider = covariates.extended(curves, ["e", "e2", "e3", "e:index", "index2"])
+        model = LogisticCensoring(design.complete, wider, design.weights)
+        exact = np.exp(model.log_survival(clock.time, wider.matrix))
+        loads = means.T * design.weights
+        term = loads * (1 - design.complete / exact)
+        # As the factor has mean zero, only the probability that it subtracts has any influence.
+        return term.T, model.adjustment(clock.time, wider.matrix, -loads)

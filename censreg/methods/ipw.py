@@ -1,0 +1,87 @@
+"""Inverse probability weighting of the exact rows."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from censreg.formula.design import Covariates, Design
+from censreg.imputers.censoring_models import check_censoring_model
+from censreg.imputers.clock import Clock
+from censreg.imputers.weighter import CensoringWeighter
+from censreg.methods.base import Model
+from censreg.methods.complete_case import require_exact_rows
+from censreg.outcomes.base import OrdinaryFit, Outcome
+from censreg.results.estimate import Estimate, Inference
+
+
+class IPW(Model):
+    """Weight each exact row by one over its probability of being exact.
+
+    Options
+    -------
+    c_model, c_formula
+        The model of the censoring time, and its covariates, which may include the outcome.
+    stabilize, truncate
+        As for `CensoringWeighter`.
+    """
+
+    name = "ipw"
+    defaults: ClassVar[dict[str, Any]] = {
+        "c_model": "cox",
+        "c_formula": None,
+        "stabilize": True,
+        "truncate": None,
+    }
+    assumption = "as complete cases; or, with the outcome in it, a right censoring model"
+
+    def check_options(self) -> None:
+        check_censoring_model(self.options.c_model)
+
+    def check_data(self) -> None:
+        require_exact_rows(self.design, self.name)
+        Clock.of(self.design.x[0], f"method={self.name!r}")
+
+    def weighter(self) -> CensoringWeighter:
+        """The weighter that the options describe."""
+        keys = ("c_model", "stabilize", "truncate")
+        return CensoringWeighter(**{k: v for k, v in vars(self.options).items() if k in keys})
+
+    def estimate(self, design: Design, inference: Inference | None) -> Estimate:
+        covariates = design.covariates["c"]
+        estimate = weighted_estimate(self.outcome, design, covariates, self.weighter())[0]
+        if covariates.holds_outcome:
+            estimate.notes.append(
+                "The weights allow censoring to depend on the outcome. They assume that the "
+                "censoring model is right, and that censoring does not depend on X itself."
+            )
+        else:
+            estimate.notes.append(
+                "These weights do not use the outcome, so they assume what complete cases do, and "
+                "are seldom more precise. Name the outcome in c_formula if censoring follows it."
+            )
+        return estimate
+
+
+def weighted_estimate(
+    outcome: Outcome, design: Design, covariates: Covariates, weighter: CensoringWeighter
+) -> tuple[Estimate, OrdinaryFit]:
+    """Fit the weighter, then the outcome; the influence counts both."""
+    (x,), z = design.x, covariates.matrix
+    weighter.fit_bounds(x, covariates, design.law_weights)
+    fit = outcome.fit(design, design.weights * weighter.weights(x, z), rows_name="exact rows")
+    adjustment = weighter.adjustment(x, z, fit.influence)
+    estimate = Estimate(
+        "ipw",
+        fit.coefficients,
+        design.scaling,
+        None if adjustment is None else fit.influence + adjustment,
+        len(design),
+        fit.shapes,
+        laws={"c": weighter.c_model_},
+        facts={
+            "Largest weight": weighter.max_weight_,
+            "Effective sample size": f"{weighter.effective_sample_size_:.1f}",
+        },
+        details={"weighter": weighter, "censoring_weights": weighter.weights(x, z)},
+    )
+    return estimate, fit

@@ -1,0 +1,115 @@
+"""SPARCC (Lee, Richardson, Ma, Marder and Garcia): the doubly robust efficient score.
+
+The score is S - a(X, Z), averaged over a censored row's values under a working law.
+The correction a solves an integral equation, in `sparcc_equation`.
+"""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from censreg.errors import ConvergenceError, DataError, NotApplicableError, OptionError
+from censreg.formula.design import Design
+from censreg.imputers.censoring_models import check_censoring_model, fit_censoring
+from censreg.imputers.clock import Clock
+from censreg.likelihood.choice import design_law
+from censreg.likelihood.fitted_law import fit_law
+from censreg.likelihood.law_terms import LawTerms
+from censreg.likelihood.search import complete_case_fit
+from censreg.methods.base import Model
+from censreg.methods.complete_case import require_exact_rows
+from censreg.methods.sparcc_equation import EfficientScore
+from censreg.methods.sparcc_grid import Grid
+from censreg.results.estimate import Estimate, Inference
+from censreg.typing import Array
+
+MAX_ROWS = 200_000
+
+
+class SPARCC(Model):
+    """Right if the law of X or the censoring model is, and efficient if both are.
+
+    Options
+    -------
+    x_model, x_formula, c_model, c_formula
+        The two working laws.
+    """
+
+    name = "sparcc"
+    defaults: ClassVar[dict[str, Any]] = {
+        "x_model": "spline",
+        "x_formula": None,
+        "c_model": "cox",
+        "c_formula": None,
+    }
+    assumption = "independent censoring; a right law of X or a right censoring model"
+
+    def check_options(self) -> None:
+        check_censoring_model(self.options.c_model)
+        if self.options.c_model == "logistic" or self.design.covariates["c"].holds_outcome:
+            raise OptionError(
+                "method='sparcc' needs a hazard model of censoring that is free of the outcome. "
+                "Use c_model='cox'; if censoring depends on the outcome, use method='aipw'."
+            )
+
+    def check_data(self) -> None:
+        require_exact_rows(self.design, self.name)
+        Clock.of(self.design.x[0], "method='sparcc'").require_random(self.name)
+        self.require_entry_declared()
+        if len(self.design) > MAX_ROWS:
+            raise DataError(f"method='sparcc' takes up to {MAX_ROWS:,} rows. Use 'augmented'.")
+        if not self.outcome.summable:
+            raise NotApplicableError(
+                f"method='sparcc' sums over the outcome's values, which it cannot do for "
+                f"{self.outcome.name}. Use method='augmented'."
+            )
+
+    def estimate(self, design: Design, inference: Inference | None) -> Estimate:
+        (x,), k, weights = design.x, self.outcome.size(design), design.law_weights
+        complete = complete_case_fit(self.outcome, design)
+        law = design_law(self.options.x_model, design)
+        working = fit_law(law, x, design.covariates["x"], weights)
+        clock = Clock.of(x, "method='sparcc'")
+        censoring = fit_censoring(self.options.c_model, clock, design.covariates["c"], weights)
+        terms = LawTerms(law, x, design.covariates["x"].matrix, k)
+        params = np.concatenate([complete.params, working.vector])
+        score = EfficientScore(Grid(self.outcome, design, terms, censoring, params), params)
+        se = np.sqrt(np.concatenate([np.diag(complete.bread), np.diag(working.covariance)]))
+        params = _root(score, params, se[:k])
+        p = len(complete.coefficients)
+        estimate = Estimate(
+            self.name, params[:p], design.scaling, None, len(design), params[p:k],
+            laws={"x": working, "c": censoring},
+        )  # fmt: skip
+        estimate.notes.append(
+            "This method assumes that censoring is independent of X and the outcome, given the "
+            "other covariates, and that at least one of the two working laws is right."
+        )
+        if inference is not None:
+            rows, jacobian = score.with_jacobian(params, se)
+            adjustment = score.censoring_adjustment(params, rows)
+            if adjustment is not None:
+                total = rows + working.influence @ jacobian[:, k:].T + adjustment
+                estimate.influence = -total @ np.linalg.inv(jacobian[:, :k])[:p].T
+        return estimate
+
+
+def _root(score: EfficientScore, params: Array, se: Array) -> Array:
+    """Broyden's method on the outcome's parameters, in units of their standard errors."""
+    rows, jacobian = score.with_jacobian(params, se)
+    value, jacobian, params = rows.sum(axis=0), jacobian * se, params.copy()
+    for _ in range(40):
+        step = np.linalg.solve(jacobian, -value)
+        length = np.abs(step).max()
+        step /= max(1, length / 2)
+        params[: len(se)] += step * se
+        if length < 1e-4:
+            return params
+        value, before = score.by_row(params).sum(axis=0), value
+        jacobian += np.outer(value - before - jacobian @ step, step / (step @ step))
+    raise ConvergenceError(
+        "The efficient score has no root near the complete-case fit; there may be too few exact "
+        "rows. Use method='augmented'."
+    )
