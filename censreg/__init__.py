@@ -16,8 +16,13 @@ if TYPE_CHECKING:
         NotApplicableError,
         OptionError,
     )
+    from censreg.estimators.formula import CensoredClassifier, CensoredRegressor
+    from censreg.estimators.weighted import WeightedEstimator
+    from censreg.imputers.mean import CensoredImputer
+    from censreg.imputers.multiple import MultipleImputer
     from censreg.imputers.weighter import CensoringWeighter
     from censreg.laws import LocationScaleLaw
+    from censreg.results.pooling import pool
 
 __version__ = "0.1.0"
 
@@ -27,6 +32,11 @@ _EXPORTS = {
     "censored": "Censored",
     "errors": "CensregError CensregWarning ConvergenceError DataError FormulaError "
     "NotApplicableError OptionError",
+    "estimators.formula": "CensoredClassifier CensoredRegressor",
+    "estimators.weighted": "WeightedEstimator",
+    "imputers.mean": "CensoredImputer",
+    "imputers.multiple": "MultipleImputer",
+    "results.pooling": "pool",
     "imputers.weighter": "CensoringWeighter",
     "laws": "LocationScaleLaw",
 }

@@ -13,8 +13,7 @@ from censreg.methods import METHODS, model_class
 from censreg.methods.base import Model, Problem
 from censreg.numerics.resampling import Runner
 from censreg.outcomes.base import Outcome
-from censreg.outcomes.counts import LogPoisson, NegativeBinomial
-from censreg.outcomes.normal import NormalOutcome
+from censreg.outcomes.families import by_name, from_family
 from censreg.reading.table import Table
 
 _RUN_OPTIONS = ("random_state", "n_jobs", "progress")
@@ -60,26 +59,22 @@ def ols(formula: str, data: Any, method: str = "auto", **options: Any) -> Model:
     >>> list(model.fit().params.index)
     ['Intercept', 'cens(w, delta)', 'z']
     """
-    return build(NormalOutcome(), formula, data, method, options)
+    return build(by_name("ols"), formula, data, method, options)
 
 
 def logit(formula: str, data: Any, method: str = "auto", **options: Any) -> Model:
     """Logistic regression of a 0/1 outcome. The arguments are those of `ols`."""
-    from censreg.outcomes.families import binary, links
-
-    return build(binary(links.Logit(), "logit"), formula, data, method, options)
+    return build(by_name("logit"), formula, data, method, options)
 
 
 def probit(formula: str, data: Any, method: str = "auto", **options: Any) -> Model:
     """Probit regression of a 0/1 outcome. The arguments are those of `ols`."""
-    from censreg.outcomes.families import binary, links
-
-    return build(binary(links.Probit(), "probit"), formula, data, method, options)
+    return build(by_name("probit"), formula, data, method, options)
 
 
 def poisson(formula: str, data: Any, method: str = "auto", **options: Any) -> Model:
     """Poisson regression. The arguments are those of `ols`, and `exposure`."""
-    return build(LogPoisson(), formula, data, method, options)
+    return build(by_name("poisson"), formula, data, method, options)
 
 
 def negativebinomial(formula: str, data: Any, method: str = "auto", **options: Any) -> Model:
@@ -87,7 +82,7 @@ def negativebinomial(formula: str, data: Any, method: str = "auto", **options: A
 
     The fitted overdispersion is ``shapes["alpha"]`` of the results.
     """
-    return build(NegativeBinomial(), formula, data, method, options)
+    return build(by_name("negativebinomial"), formula, data, method, options)
 
 
 def glm(formula: str, data: Any, method: str = "auto", family: Any = None, **options: Any) -> Model:
@@ -96,8 +91,6 @@ def glm(formula: str, data: Any, method: str = "auto", family: Any = None, **opt
     `family` is a statsmodels Gaussian, Binomial, Poisson, Gamma or InverseGaussian
     family, with its link. With a log link, `exposure` applies.
     """
-    from censreg.outcomes.families import from_family
-
     return build(from_family(family), formula, data, method, options)
 
 

@@ -27,6 +27,8 @@ class Censored:
         What messages call the column.
     labels : pandas.Index, optional
         What messages call the rows.
+    limit : ndarray, optional
+        The limit that applied to each row, exact or not, where that is known.
 
     Examples
     --------
@@ -40,6 +42,7 @@ class Censored:
     entry: Array | None = None
     name: str = "X"
     labels: Any = None
+    limit: Array | None = None
 
     def __post_init__(self) -> None:
         for field in ("lower", "upper", "entry"):
@@ -106,6 +109,11 @@ class Censored:
         """Under one-sided censoring, the exact value or the limit."""
         return self.upper if self.side == "left" else self.lower
 
+    @property
+    def size(self) -> float:
+        """The typical size of the values, for putting them on a scale near one."""
+        return float(np.abs(self.recorded).mean()) or 1.0
+
     def counts(self) -> dict[str, int]:
         """Number of exact, left-, right- and interval-censored rows."""
         kinds = ("exact", "left", "right", "interval")
@@ -118,8 +126,14 @@ class Censored:
             lower=self.lower[rows],
             upper=self.upper[rows],
             entry=None if self.entry is None else self.entry[rows],
+            limit=None if self.limit is None else self.limit[rows],
             labels=None if self.labels is None else self.labels[rows],
         )
+
+    def unbounded(self) -> Censored:
+        """The same rows with nothing known of their values, beyond any delayed entry."""
+        far = np.full(len(self), np.inf)
+        return replace(self, lower=-far if self.entry is None else self.entry, upper=far)
 
     def which(self, mask: Array) -> str:
         """Name the rows under `mask`, for a message."""

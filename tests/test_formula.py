@@ -94,7 +94,7 @@ def test_an_undeclared_entry_is_asked_for():
         (
             "y ~ cens(w, delta) + np.log(z)",
             {},
-            r"np.log\(z\) is infinite or undefined in \d+ of 300",
+            r"np.log\(z\) is infinite or undefined.* in \d+ of 300",
         ),
         ("y ~ np.log(cens(x, below=0.5))", {"method": "mle", "x_model": "normal"}, "positive law"),
         ("y ~ cens(w, delta) + z + I(2 * z)", {}, r"'I\(2 \* z\)' is constant or a combination"),

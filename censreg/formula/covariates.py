@@ -49,7 +49,12 @@ class CovariateRecipe:
 
     @classmethod
     def freeze(
-        cls, terms: Terms, raw: Array, option: str | None, subjects: Array | None
+        cls,
+        terms: Terms,
+        raw: Array,
+        option: str | None,
+        subjects: Array | None,
+        weights: Array | None,
     ) -> CovariateRecipe:
         """Keep the columns that hold no X.
 
@@ -61,7 +66,7 @@ class CovariateRecipe:
         )
         if option is None and subjects is not None:
             columns = columns[constant_within(raw[:, columns], subjects)]
-        found = Covariates.of(raw[:, columns[1:]], [terms.names[j] for j in columns[1:]])
+        found = Covariates.of(raw[:, columns[1:]], [terms.names[j] for j in columns[1:]], weights)
         if option is not None:
             require_full_rank(found.matrix, found.scaling.names, f"In {option}", "Remove it.")
         keep = np.flatnonzero(independent_columns(found.matrix))

@@ -31,29 +31,33 @@ class Covariates:
     holds_outcome: bool = False
 
     @classmethod
-    def of(cls, matrix: Array, names: Sequence[str]) -> Covariates:
+    def of(cls, matrix: Array, names: Sequence[str], weights: Array | None = None) -> Covariates:
         """Standardise raw columns, and put an intercept before them."""
         full = np.ones((len(matrix), len(names) + 1), order="F")
         full[:, 1:] = matrix
-        scaling = Scaling.of(full, ("Intercept", *names))
+        scaling = Scaling.of(full, ("Intercept", *names), weights)
         return cls(scaling.apply(full), scaling)
 
     def take(self, rows: Array) -> Covariates:
         """The same columns on some of the rows."""
         return replace(self, matrix=take_rows(self.matrix, rows))
 
-    def extended(self, raw: Array, names: Sequence[str]) -> Covariates:
-        """These columns, and any of the raw ones that they do not already explain."""
-        added = Covariates.of(raw, names)
-        wider = Scaling(
-            (*self.scaling.names, *names),
-            np.append(self.scaling.center, added.scaling.center[1:]),
-            np.append(self.scaling.spread, added.scaling.spread[1:]),
+    def joined(self, other: Covariates) -> Covariates:
+        """These columns, then the other's without its intercept."""
+        scaling = Scaling(
+            (*self.scaling.names, *other.scaling.names[1:]),
+            np.append(self.scaling.center, other.scaling.center[1:]),
+            np.append(self.scaling.spread, other.scaling.spread[1:]),
             0,
         )
-        matrix = np.vstack([self.matrix.T, added.matrix.T[1:]]).T
-        whole = replace(self, matrix=matrix, scaling=wider)
-        return whole.select(np.flatnonzero(independent_columns(matrix)))
+        return replace(
+            self, matrix=np.vstack([self.matrix.T, other.matrix.T[1:]]).T, scaling=scaling
+        )
+
+    def extended(self, raw: Array, names: Sequence[str]) -> Covariates:
+        """These columns, and any of the raw ones that they do not already explain."""
+        whole = self.joined(Covariates.of(raw, names))
+        return whole.select(np.flatnonzero(independent_columns(whole.matrix)))
 
     def select(self, columns: Array) -> Covariates:
         """Some of the columns."""
@@ -113,6 +117,12 @@ class Design:
         if not self.per_subject or self.groups is None:
             return self.weights
         return self.weights / np.bincount(self.groups)[self.groups]
+
+    def needs_positive(self) -> list[bool]:
+        """For each censored covariate, whether the formula is undefined where it is negative."""
+        recorded = [np.where(x.recorded[:1] == 0, x.size, x.recorded[:1]) for x in self.x]
+        plain = self.varying.plain
+        return [not plain and self.varying.needs_positive(j, recorded) for j in range(len(self.x))]
 
     def take(self, rows: Array) -> Design:
         """The design on some of its rows, with knots and scaling unchanged."""

@@ -154,8 +154,13 @@ def freeze(
         warn_of_piles(column)
     extras = _read_extras(rows)
     groups = extras.get("groups")
-    per_subject = groups is not None and all(
-        constant_within(np.column_stack([column.lower, column.upper]), groups).all() for column in x
+    per_subject = (
+        groups is not None
+        and groups.max() + 1 < len(groups)
+        and all(
+            constant_within(np.column_stack([column.lower, column.upper]), groups).all()
+            for column in x
+        )
     )
 
     def frozen(group: Sequence[Term]) -> Terms:
@@ -169,7 +174,11 @@ def freeze(
     raw = {main: _partial(main, rows)}
     whole = _with_recorded(main, raw[main], rows, x)
     finite = np.isfinite(whole).all()
-    scaling = Scaling.of(whole if finite else np.where(np.isfinite(whole), whole, 0), main.names)
+    scaling = Scaling.of(
+        whole if finite else np.where(np.isfinite(whole), whole, 0),
+        main.names,
+        extras.get("weights"),
+    )
 
     def covariates(group: Sequence[Term], option: str | None) -> CovariateRecipe:
         # The default is usually the main design's own columns, which saves a second build.
@@ -177,7 +186,9 @@ def freeze(
         source = main if shared else frozen(group)
         if source not in raw:
             raw[source] = _partial(source, rows)
-        return CovariateRecipe.freeze(source, raw[source], option, groups if per_subject else None)
+        return CovariateRecipe.freeze(
+            source, raw[source], option, groups if per_subject else None, extras.get("weights")
+        )
 
     outcome_parts = plain_outcome + [e for call in censored_outcome for _, e in call.keywords]
     recipes = {

@@ -223,13 +223,13 @@ class Terms:
 
 
 def require_finite(values: Array, label: str, labels: Any, among: Array | None = None) -> None:
-    """Refuse a term that is infinite or undefined in some row."""
+    """Refuse a term that is infinite or undefined (inf or NaN) in some row."""
     if not np.isfinite(values).all():
         bad = ~np.isfinite(values).reshape(len(values), -1).all(axis=1)
         bad = bad if among is None else bad & among
         if bad.any():
             raise DataError(
-                f"{label} is infinite or undefined in {which_rows(bad, labels)}. Correct or "
+                f"{label} is infinite or undefined (inf or NaN) in {which_rows(bad, labels)}. Correct or "
                 "remove those rows; a logarithm, for one, needs values above zero."
             )
 

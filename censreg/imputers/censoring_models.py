@@ -170,7 +170,7 @@ class LearnedCensoring(CensoringModel):
 def check_censoring_model(model: Any) -> None:
     """Refuse a `c_model` that is none of the kinds known."""
     if not isinstance(model, Law) and not is_survival_estimator(model):
-        require_choice("c_model", model, ("cox", "km", "logistic", *NAMED))
+        require_choice("c_model", model, ("logistic", *NAMED))
 
 
 def fit_censoring(

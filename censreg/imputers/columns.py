@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any
 
@@ -35,6 +36,8 @@ class Sample:
     x: list[Censored]
     covariates: Covariates
     weights: Array
+    #: The positions in the table of the rows that the other fields hold.
+    rows: Array
 
 
 def as_table(estimator: BaseEstimator, X: Any, reset: bool) -> Table:
@@ -61,14 +64,27 @@ def sample_weights(sample_weight: Any, n: int) -> Array:
     return values / weight_unit(values[values > 0])
 
 
+@dataclass(eq=False, repr=False)
 class CensoredColumns(BaseEstimator):
-    """Base of the estimators that name columns with the keywords of ``cens()``."""
+    """Base of the estimators that name columns with the keywords of ``cens()``.
 
-    covariates: Any
+    As dataclasses they get the explicit, unchanged constructor arguments that scikit-learn needs.
+    """
 
-    def _store(self, arguments: dict[str, Any]) -> None:
-        """Keep a constructor's arguments unchanged, as scikit-learn requires."""
-        vars(self).update({name: arguments[name] for name in self._get_param_names()})
+    value: Any = None
+    observed: Any = None
+    _: KW_ONLY
+    censored: Any = None
+    side: Any = None
+    below: Any = None
+    above: Any = None
+    lower: Any = None
+    upper: Any = None
+    entry: Any = None
+    remark: Any = None
+    codes: Any = None
+    decimal: Any = None
+    covariates: Any = None
 
     def _read(self, X: Any, sample_weight: Any = None, *, reset: bool) -> Sample:
         """Read X; in `fit`, `reset` learns the columns and leaves out rows with no weight."""
@@ -82,18 +98,26 @@ class CensoredColumns(BaseEstimator):
         weights = sample_weights(sample_weight, len(table))
         if not reset:
             full = np.column_stack([np.ones(len(raw)), raw])[:, self._independent]
-            return Sample(table, x, Covariates(self._scaling.apply(full), self._scaling), weights)
+            return Sample(
+                table,
+                x,
+                Covariates(self._scaling.apply(full), self._scaling),
+                weights,
+                np.arange(len(table)),
+            )
         rows = np.flatnonzero(weights)
         if len(rows) < 2:
             raise DataError("X has 1 sample, and a law cannot be fitted to fewer than 2.")
-        covariates = Covariates.of(raw[rows], [str(table.names[j]) for j in self._covariates])
+        covariates = Covariates.of(
+            raw[rows], [str(table.names[j]) for j in self._covariates], weights[rows]
+        )
         self._independent = np.flatnonzero(independent_columns(covariates.matrix))
         covariates = covariates.select(self._independent)
         self._scaling = covariates.scaling
         x = [column.take(rows) for column in x]
         for column in x:
             warn_of_piles(column)
-        return Sample(table, x, covariates, weights[rows])
+        return Sample(table, x, covariates, weights[rows], rows)
 
     def _locate(self, table: Table) -> None:
         """Find each censored column's keywords, with columns as positions."""
@@ -158,6 +182,18 @@ class CensoredColumns(BaseEstimator):
                 where = which_rows(~np.isfinite(target), table.index)
                 raise _unusable(name, f"is NaN or infinite in {where}", "SimpleImputer()")
         return matrix
+
+    def _completed(self, table: Table, values: Sequence[Array]) -> Any:
+        """The input with each censored column filled in, and its flag or upper bound gone."""
+        filled = dict(zip(self._filled, values))
+        columns = {
+            j: filled[j] if j in filled else table.column(table.names[j]) for j in self._kept
+        }
+        if all(isinstance(c.dtype, np.dtype) and c.dtype.kind in "biuf" for c in columns.values()):
+            return np.array([np.asarray(column) for column in columns.values()], dtype=float).T
+        # An array would turn every column into objects for the sake of one.
+        frame = pd.DataFrame({table.names[j]: column for j, column in columns.items()})
+        return frame.set_axis(table.index)
 
     def _input_names(self, input_features: Any) -> Array:
         """The names of the input's columns, checked as scikit-learn's transformers check them."""

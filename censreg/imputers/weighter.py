@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -17,6 +18,7 @@ from censreg.imputers.columns import CensoredColumns
 from censreg.typing import Array
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class CensoringWeighter(TransformerMixin, CensoredColumns):
     """Weights each exact row by one over its probability of being exact; censored rows get zero.
 
@@ -53,31 +55,9 @@ class CensoringWeighter(TransformerMixin, CensoredColumns):
     True
     """
 
-    def __init__(
-        self,
-        value: Any = None,
-        observed: Any = None,
-        *,
-        censored: Any = None,
-        side: Any = None,
-        below: Any = None,
-        above: Any = None,
-        lower: Any = None,
-        upper: Any = None,
-        entry: Any = None,
-        remark: Any = None,
-        codes: Any = None,
-        decimal: Any = None,
-        covariates: Any = None,
-        c_model: Any = "cox",
-        stabilize: bool = True,
-        truncate: float | None = None,
-    ) -> None:
-        self._store(locals())
-
-    c_model: Any
-    stabilize: bool
-    truncate: float | None
+    c_model: Any = "cox"
+    stabilize: bool = True
+    truncate: float | None = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> CensoringWeighter:
         """Fit the censoring model. `y` is ignored."""

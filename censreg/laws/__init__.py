@@ -1,6 +1,7 @@
 """Laws of a censored covariate, or of a censoring time, given other covariates."""
 
 from censreg.laws.base import Law
+from censreg.laws.cells import NPMLE, CoxCells, KaplanMeierCells
 from censreg.laws.gamma import Gamma, GenGamma
 from censreg.laws.location_scale import (
     Exponential,
@@ -11,7 +12,7 @@ from censreg.laws.location_scale import (
     Weibull,
 )
 from censreg.laws.piecewise import Piecewise
-from censreg.laws.spline import Spline
+from censreg.laws.spline import SemiparametricAFT, Spline
 
 NAMED: dict[str, type[Law]] = {
     "normal": Normal,
@@ -23,6 +24,10 @@ NAMED: dict[str, type[Law]] = {
     "gengamma": GenGamma,
     "piecewise": Piecewise,
     "spline": Spline,
+    "aft": SemiparametricAFT,
+    "cox": CoxCells,
+    "km": KaplanMeierCells,
+    "npmle": NPMLE,
 }
 
 __all__ = [

@@ -10,8 +10,10 @@ from scipy.linalg import block_diag
 
 from censreg.censored import Censored
 from censreg.errors import DataError
+from censreg.formula.design import Covariates
 from censreg.numerics.derivatives import Density, Derivatives
-from censreg.numerics.factors import Constant, Linear, Predictor
+from censreg.numerics.factors import Columns, Constant, Predictor
+from censreg.numerics.quadrature import Accuracy
 from censreg.numerics.scaling import Scaling
 from censreg.typing import Array, Value
 
@@ -32,8 +34,8 @@ class Law(ABC):
     takes_zero = False
     #: What the covariates act on, for the summary.
     index_meaning = "location"
-    #: Whether `breaks` cut a row's range into panels that need only a few nodes each.
-    many_breaks = False
+    #: A rule with fewer nodes, for a law whose `breaks` cut each range into short panels.
+    accuracy: Accuracy | None = None
     #: Whether the parameters mean enough, one by one, to be printed.
     interpretable = True
 
@@ -65,7 +67,7 @@ class Law(ABC):
     ) -> tuple[Array, Array]:
         """The range within each row's bounds over which the log density falls by `reach`."""
 
-    def adapted(self, x: Censored, weights: Array) -> Law:
+    def adapted(self, x: Censored, covariates: Covariates, weights: Array) -> Law:
         """The law with any settings that it takes from the data, such as cut points."""
         return self
 
@@ -81,9 +83,13 @@ class Law(ABC):
         """The probability between a pair of values, if it has a closed form."""
         return None
 
-    def penalty(self, z: Array) -> Array | None:
-        """The precision of a normal prior that steadies the parameters, if there is one."""
-        return None
+    def mean(self, lower: Array, upper: Array, parameters: Sequence[Value]) -> Array:
+        """The mean of X between bounds on t, in closed form; NaN wherever there is no safe one."""
+        return np.full(len(lower), np.nan)
+
+    def penalty(self, z: Array) -> Array:
+        """The precision of a normal prior that steadies the parameters; zero for most laws."""
+        return np.zeros((self.size(z), self.size(z)))
 
     def to_user(self, scaling: Scaling) -> Array:
         """The matrix that puts the parameters in the data's units, the shapes unconstrained."""
@@ -93,13 +99,10 @@ class Law(ABC):
         """The shapes as `shape_names` means them."""
         return shapes
 
-    def predictors(self, z: Array, start: int) -> list[Predictor]:
+    def predictors(self, z: Columns, start: int) -> list[Predictor]:
         """The parameters as functions of a vector in which the law's entries begin at `start`."""
-        first_shape = start + z.shape[1]
-        return [
-            Linear(z, np.arange(start, first_shape)),
-            *(Constant(first_shape + j) for j in range(len(self.shape_names))),
-        ]
+        first_shape = start + z.matrix.shape[1]
+        return [z.linear(start), *(Constant(first_shape + j) for j in range(len(self.shape_names)))]
 
     def parameter_names(self, covariates: Sequence[str]) -> list[str]:
         """Names of all the parameters."""

@@ -10,7 +10,7 @@ from scipy import special
 
 from censreg.laws.location_scale import LocationScaleLaw
 from censreg.numerics.derivatives import Derivatives
-from censreg.numerics.distributions import LOG_ROOT_2PI, capped_exp
+from censreg.numerics.distributions import LOG_ROOT_2PI, capped_exp, truncated_gamma_moment
 from censreg.typing import Array, Value
 
 
@@ -26,6 +26,9 @@ class Gamma(LocationScaleLaw):
 
     def report(self, shapes: Array) -> Array:
         return np.exp(shapes)
+
+    def error_mean(self, low: Array, high: Array, scale: Value, *shapes: Value) -> Array:
+        return truncated_gamma_moment(np.exp(shapes[0]), 1.0, np.exp(low), np.exp(high))
 
     def logpdf(self, u: Value, *shapes: Value) -> Value:
         k = np.exp(shapes[0])
@@ -47,6 +50,13 @@ class GenGamma(LocationScaleLaw):
     positive = True
     shapes: ClassVar[dict[str, float]] = {"Q": 0.5}
     index_meaning = "location of log X"
+
+    def error_mean(self, low: Array, high: Array, scale: Value, *shapes: Value) -> Array:
+        (q,) = shapes
+        if abs(q) < 0.05:
+            return super().error_mean(low, high, scale)
+        k, ends = 1 / q**2, np.sort(np.exp(q * np.array([low, high])), axis=0)
+        return truncated_gamma_moment(k, scale / q, *(k * ends)) / k ** (scale / q)
 
     def logpdf(self, u: Value, *shapes: Value) -> Value:
         (q,) = shapes

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from scipy import special
 
 from censreg.censored import Censored
 from censreg.errors import OptionError
+from censreg.formula.design import Covariates
 from censreg.laws.base import Law
 from censreg.numerics import distributions
 from censreg.numerics.derivatives import Density, Derivatives, central_differences
@@ -69,6 +71,18 @@ class LocationScaleLaw(Law):
             return parameters[0], parameters[1], parameters[2:]
         return parameters[0], 0.0, parameters[1:]
 
+    def error_mean(self, low: Array, high: Array, scale: Value, *shapes: Value) -> Array:
+        """The mean of exp(scale * u) between bounds on u, or of u for a law on the whole line."""
+        return np.full(len(low), np.nan)
+
+    def mean(self, lower: Array, upper: Array, parameters: Sequence[Value]) -> Array:
+        location, log_scale, shapes = self.split(parameters)
+        scale = np.exp(log_scale)
+        low, high = (lower - location) / scale, (upper - location) / scale
+        # In a narrow interval the closed forms are differences of nearly equal numbers.
+        mean = np.where(high - low > 1e-3, self.error_mean(low, high, scale, *shapes), np.nan)
+        return np.exp(location) * mean if self.positive else location + scale * mean
+
     def log_density(self, value: Value, parameters: Sequence[Value]) -> Value:
         location, log_scale, shapes = self.split(parameters)
         return self.logpdf((value - location) * np.exp(-log_scale), *shapes) - log_scale
@@ -79,7 +93,7 @@ class LocationScaleLaw(Law):
         inner = self.logpdf_derivatives(u, *shapes)
         return locate_and_scale(inner, u, np.exp(log_scale), 1, self.free_scale)
 
-    def adapted(self, x: Censored, weights: Array) -> Law:
+    def adapted(self, x: Censored, covariates: Covariates, weights: Array) -> Law:
         if type(self).__module__.startswith("censreg."):
             return self
         shapes, whole = self.initial_shapes(1.0), np.array([np.inf])
@@ -179,12 +193,19 @@ class Normal(StandardLaw):
     error = distributions.NORMAL
     index_meaning = "mean of X"
 
+    def error_mean(self, low: Array, high: Array, scale: Value, *shapes: Value) -> Array:
+        return distributions.truncated_normal_mean(low, high)
+
 
 class LogNormal(StandardLaw):
     """log X is normal, with mean the index and standard deviation `sigma`."""
 
     error, positive = distributions.NORMAL, True
     index_meaning = "mean of log X"
+
+    def error_mean(self, low: Array, high: Array, scale: Value, *shapes: Value) -> Array:
+        tilted = self.error.log_between(low - scale, high - scale)
+        return np.exp(scale**2 / 2 + tilted - self.error.log_between(low, high))
 
 
 class _ShapedByScale(StandardLaw):
@@ -206,6 +227,9 @@ class Weibull(_ShapedByScale):
 
     error = distributions.SMALLEST_EXTREME
 
+    def error_mean(self, low: Array, high: Array, scale: Value, *shapes: Value) -> Array:
+        return distributions.truncated_gamma_moment(1.0, scale, np.exp(low), np.exp(high))
+
 
 class Exponential(Weibull):
     """The Weibull law with shape one."""
@@ -217,3 +241,14 @@ class LogLogistic(_ShapedByScale):
     """P(X > x) = 1 / (1 + (x / scale) ** shape), the index being the log of the scale."""
 
     error = distributions.LOGISTIC
+
+    def error_mean(self, low: Array, high: Array, scale: Value, *shapes: Value) -> Array:
+        if scale >= 1:
+            return np.where(high == np.inf, np.inf, np.nan)
+        a, b, ends = 1 + scale, 1 - scale, np.array([low, high])
+        below, above = (
+            special.betainc(a, b, special.expit(ends)),
+            special.betainc(b, a, special.expit(-ends)),
+        )
+        share = np.where(low > 0, above[0] - above[1], below[1] - below[0])
+        return special.beta(a, b) * share / np.exp(self.error.log_between(low, high))

@@ -9,9 +9,11 @@ import numpy as np
 
 from censreg.censored import Censored
 from censreg.errors import DataError, OptionError, require_count
+from censreg.formula.design import Covariates
 from censreg.laws.base import Law
 from censreg.numerics.derivatives import Density, Derivatives
 from censreg.numerics.distributions import capped_exp
+from censreg.numerics.factors import stacked
 from censreg.typing import Array, Value
 
 
@@ -29,6 +31,8 @@ class Piecewise(Law):
 
     positive, takes_zero = True, True
     index_meaning = "log hazard"
+    #: Whether `time` increases with X.
+    forwards = True
 
     def __init__(self, cuts: Sequence[float] | None = None, pieces: int = 4) -> None:
         require_count("pieces", pieces, 1, 50)
@@ -47,7 +51,7 @@ class Piecewise(Law):
         """Where each piece begins."""
         return np.array([0.0, *(self.cuts or ())])
 
-    def adapted(self, x: Censored, weights: Array) -> Law:
+    def adapted(self, x: Censored, covariates: Covariates, weights: Array) -> Law:
         closed = ~x.right & (x.upper > 0)
         ends = x.upper[closed]
         if self.cuts is None:
@@ -63,20 +67,46 @@ class Piecewise(Law):
                 )
         return self
 
+    def time(self, t: Value) -> Value:
+        """The scale on which the hazard is piecewise constant, from zero."""
+        return capped_exp(t)
+
+    def at_time(self, time: Value) -> Value:
+        """The inverse of `time`."""
+        return np.log(time)
+
+    def log_speed(self, t: Value) -> Value:
+        """The log of the size of the derivative of `time`."""
+        return t
+
+    def rates(self, parameters: Sequence[Value]) -> list[Value]:
+        """The hazard in each piece."""
+        risk = capped_exp(parameters[0])
+        return [risk, *(risk * capped_exp(ratio) for ratio in parameters[1:])]
+
     def hazards(self, t: Value, parameters: Sequence[Value]) -> list[Value]:
-        """The hazard accumulated in each piece, up to X = exp(t)."""
-        x, widths = capped_exp(t), np.diff([*self.edges, np.inf])
+        """The hazard accumulated in each piece, up to t."""
+        time, widths = self.time(t), np.diff([*self.edges, np.inf])
         return [
-            np.clip(x - edge, 0, width) * capped_exp(parameters[0] + ratio)
-            for edge, width, ratio in zip(self.edges, widths, [0.0, *parameters[1:]])
+            np.clip(time - edge, 0, width) * rate
+            for edge, width, rate in zip(self.edges, widths, self.rates(parameters))
         ]
 
     def _piece(self, t: Value) -> Array:
-        return np.searchsorted(np.log(self.edges[1:]), t, side="right")
+        # A value at a cut must fall on one side of it, whatever its rounding.
+        return np.searchsorted(self.edges[1:] * (1 - 1e-12), self.time(t), side="right")
 
     def log_density(self, value: Value, parameters: Sequence[Value]) -> Value:
-        ratio = np.array([0.0, *parameters[1:]])[self._piece(value)]
-        return parameters[0] + ratio + value - sum(self.hazards(value, parameters))
+        piece, time = self._piece(value), self.time(value)
+        logs = stacked(
+            [0.0, *parameters[1:]], np.shape(parameters[-1]) if len(parameters) > 1 else ()
+        )
+        logs = logs.reshape(len(logs), -1)
+        spent = np.cumsum(np.exp(logs) * np.diff(self.edges, append=0)[:, None], axis=0)
+        own = (piece, np.arange(logs.shape[1]))
+        since = np.exp(logs[own]) * (time - self.edges[piece])
+        total = np.vstack([0 * spent[0], spent[:-1]])[own] + since
+        return parameters[0] + logs[own] + self.log_speed(value) - total * capped_exp(parameters[0])
 
     def derivatives(self, value: Value, parameters: Sequence[Value]) -> Derivatives:
         found, piece = _Survival(self).derivatives(value, parameters), self._piece(value)
@@ -84,22 +114,39 @@ class Piecewise(Law):
         return found
 
     def tail(self, above: bool) -> Density | None:
-        return _Survival(self) if above else None
+        return _Survival(self) if above == self.forwards else None
+
+    def mean(self, lower: Array, upper: Array, parameters: Sequence[Value]) -> Array:
+        if not self.forwards:
+            return super().mean(lower, upper, parameters)
+        start, stop = self.time(lower), np.where(upper == np.inf, np.inf, self.time(upper))
+        survival, area, ends = np.ones(len(start)), np.zeros(len(start)), [*self.edges, np.inf]
+        for first, last, rate in zip(ends, ends[1:], self.rates(parameters)):
+            hazard = rate * np.maximum(np.minimum(stop, last) - np.maximum(start, first), 0)
+            area -= survival * np.expm1(-hazard) / rate
+            survival *= np.exp(-hazard)
+        area -= np.where(survival > 0, survival * (stop - start), 0)
+        value = self.at_time(start + area / (1 - survival))
+        return np.where(survival < 0.999, np.exp(value) if self.positive else value, np.nan)
 
     def start(self, t: Array, z: Array, weights: Array) -> Array:
         params = np.zeros(self.size(z))
-        params[0] = -np.log(np.average(np.exp(t), weights=weights))
+        params[0] = -np.log(np.average(self.time(t), weights=weights))
         return params
 
     def breaks(self, parameters: Sequence[Value]) -> Sequence[Array]:
-        return [np.full(len(parameters[0]), np.log(cut)) for cut in self.edges[1:]]
+        return [np.full(np.shape(parameters[0])[-1], self.at_time(cut)) for cut in self.edges[1:]]
 
     def span(
         self, lower: Array, upper: Array, parameters: Sequence[Value], reach: float
     ) -> tuple[Array, Array]:
-        slowest = parameters[0] + min([0.0, *parameters[1:]])
-        stop = np.minimum(upper, np.logaddexp(lower, np.log(reach + 3) - slowest))
-        return np.maximum(lower, np.minimum(stop, -parameters[0]) - reach), stop
+        rates, near = self.rates(parameters), lower if self.forwards else upper
+        far = self.at_time(np.maximum(self.time(near), self.edges[-1]) + (reach + 3) / rates[-1])
+        if not self.forwards:
+            return np.maximum(lower, far), upper
+        stop = np.minimum(upper, far)
+        first = np.minimum(self.time(stop), 1 / rates[0]) * np.exp(-reach)
+        return np.maximum(lower, self.at_time(first)), stop
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ from censreg.errors import require_choice, require_count
 from censreg.laws.base import Law
 from censreg.numerics.derivatives import Density, Derivatives
 from censreg.numerics.distributions import NORMAL
-from censreg.numerics.factors import Constant, Linear, Predictor
+from censreg.numerics.factors import Columns, Constant, Predictor
+from censreg.numerics.quadrature import Accuracy
 from censreg.numerics.scaling import Scaling
 from censreg.typing import Array, Value
 
@@ -47,7 +48,7 @@ class Spline(Law):
     Whatever is left out is chosen from the data by AIC.
     """
 
-    interpretable, many_breaks = False, True
+    interpretable, accuracy = False, Accuracy(10, 17.0, 1e-3)
 
     def __init__(
         self, knots: int | None = None, log: bool | None = None, shift: str | None = None
@@ -124,12 +125,11 @@ class Spline(Law):
     def describe(self) -> str:
         return f"spline in {'log X' if self.log else 'X'}, with {self.knots} knots in the data"
 
-    def predictors(self, z: Array, start: int) -> list[Predictor]:
+    def predictors(self, z: Columns, start: int) -> list[Predictor]:
         predictors: list[Predictor] = []
         for columns in self._index_columns():
-            stop = start + z[:, columns].shape[1]
-            predictors.append(Linear(z[:, columns], np.arange(start, stop)))
-            start = stop
+            predictors.append(z.linear(start, columns))
+            start += len(range(z.matrix.shape[1])[columns])
         return [*predictors, *(Constant(start + k) for k in range(self._basis.size))]
 
     def penalty(self, z: Array) -> Array:
@@ -208,6 +208,24 @@ class Spline(Law):
         start = np.where(low > -far, lower, np.maximum(lower, self.value_of(-far, parameters)))
         stop = np.where(high < far, upper, np.minimum(upper, self.value_of(far, parameters)))
         return start, np.where(stop > start, stop, np.minimum(upper, start + self._spread))
+
+
+class SemiparametricAFT(Spline):
+    """Kong and Nan's model: t is linear in the covariates, plus an error of any distribution.
+
+    The error's distribution is a spline whose size grows with the data, fitted by
+    likelihood, and its tail goes on past them with a slope of its own.
+    """
+
+    name = "aft"
+
+    def __init__(
+        self, knots: int | None = None, log: bool | None = None, shift: str = "location"
+    ) -> None:
+        super().__init__(knots, log, shift)
+
+    def describe(self) -> str:
+        return f"accelerated failure time; the error is a {super().describe()}"
 
 
 def _chain(terms: Sequence[tuple[Value, Value, Derivatives]]) -> Derivatives:

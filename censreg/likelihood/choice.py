@@ -21,10 +21,10 @@ _VALUES_PER_KNOT = 12
 _MOST_ROWS = 20_000
 
 
-def design_law(law: Any, design: Design, number: int = 0) -> Law:
-    """The law of one of a design's censored covariates."""
-    positive = design.varying.needs_positive(number, [x.recorded for x in design.x])
-    return choose_law(law, design.x[number], design.covariates["x"], design.law_weights, positive)
+def design_law(law: Any, design: Design) -> Law:
+    """The law of a design's one censored covariate."""
+    (x,), (positive,) = design.x, design.needs_positive()
+    return choose_law(law, x, design.covariates["x"], design.law_weights, positive)
 
 
 def choose_law(
@@ -34,9 +34,9 @@ def choose_law(
     if not isinstance(law, Law):
         require_choice("x_model", law, NAMED)
         law = NAMED[law]()
+    require_information(x)
     if not isinstance(law, Spline):
-        require_information(law, x)
-        return law.adapted(x, weights)
+        return law.adapted(x, covariates, weights)
     if law.placed:
         return law
     if len(x) > _MOST_ROWS:
@@ -69,7 +69,7 @@ def _choose_spline(
 
     @cache
     def candidate(knots: int, shift: str) -> tuple[float, Spline]:
-        law = Spline(knots, log, shift).place(x, covariates.matrix, weights, normal(log)[1])
+        law = type(wanted)(knots, log, shift).place(x, covariates.matrix, weights, normal(log)[1])
         try:
             found = fit_law(law, x, covariates, weights, tolerance=0.05)
         except ConvergenceError:

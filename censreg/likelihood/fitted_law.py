@@ -13,8 +13,8 @@ from censreg.errors import ConvergenceError, DataError
 from censreg.formula.design import Covariates, Design
 from censreg.laws import Law
 from censreg.likelihood.law_terms import LawTerms
-from censreg.numerics.factors import Nodes
-from censreg.numerics.louis import Evaluation, Likelihood, features_at
+from censreg.numerics.factors import Factor, Nodes
+from censreg.numerics.louis import Evaluation, Likelihood, Piece, features_at
 from censreg.numerics.newton import NoMaximumError, inverse_information, maximize
 from censreg.numerics.scaling import Scaling
 from censreg.typing import Array
@@ -30,6 +30,23 @@ class Expectation:
     values: Array
     #: For each function, an object whose `scores()` are each row's gradient.
     gradients: list[Evaluation]
+
+    @classmethod
+    def blank(cls, count: int, n: int, size: int | None) -> Expectation:
+        """Zeros, with gradients in `size` parameters if that is given."""
+        blanks = [Evaluation.blank(size, n) for _ in range(count)] if size else []
+        return cls(np.zeros((count, n)), blanks)
+
+    def add(self, piece: Piece, values: Array, factors: Sequence[Factor], params: Array) -> None:
+        """Average the functions' values at a piece's nodes, whose weights follow `factors`."""
+        rule = piece.rule
+        self.values[:, piece.rows] = means = rule.mean(values)
+        if self.gradients:
+            features = features_at(factors, params, piece)[0]
+            slots = [slot for factor in factors for slot in factor.slots]
+            for gradient, value, mean in zip(self.gradients, values, means):
+                moved = rule.mean(features * (value - mean[rule.rows]))
+                gradient.records.append((piece.rows, slots, moved))
 
 
 @dataclass(eq=False)
@@ -53,6 +70,8 @@ class FittedLaw:
     llf: float | None = None
     #: The number of parameters, less what a prior takes from them.
     effective_size: float = 0.0
+    #: The typical size of X.
+    unit: float = 1.0
 
     @property
     def name(self) -> str:
@@ -106,6 +125,41 @@ class FittedLaw:
         """log P(X > value) in each row."""
         return self.probability(value, np.full(len(value), np.inf), z).by_row(self.vector)
 
+    def mean(self, x: Censored, z: Array) -> Array:
+        """E[X | bounds, z]; infinite where the law has no mean."""
+        rows, values = np.flatnonzero(~x.exact), x.lower.copy()
+        if len(rows):
+            terms = LawTerms(self.law, x, z)
+            with np.errstate(all="ignore"):
+                parameters = terms.parameters(self.vector, rows)
+                values[rows] = self.law.mean(terms.lower[rows], terms.upper[rows], parameters)
+            rows = rows[np.isnan(values[rows])]
+        if len(rows):
+            unit = np.where(np.isfinite(x.recorded), np.abs(x.recorded), 0) + self.unit / 100
+            found = self.expect(terms, lambda nodes: [nodes.x[0] / unit[nodes.rows]], 1, rows=rows)
+            values[rows] = (found.values[0] * unit)[rows]
+        return np.clip(values, x.lower, x.upper)
+
+    def means(self, x: Sequence[Censored], z: Array) -> list[Array]:
+        """`mean`, in the form that a law of several covariates shares."""
+        return [self.mean(x[0], z)]
+
+    def quantiles(self, x: Censored, z: Array, shares: Array) -> Array:
+        """The same quantiles of each row's X, given its bounds, shaped (shares, rows)."""
+        wanted = np.broadcast_to(shares[:, None], (len(shares), len(x)))
+        return LawTerms(self.law, x, z).quantiles(self.vector, wanted)
+
+    def mass_beyond(self, x: Censored, z: Array, weights: Array) -> float:
+        """The share of the law that lies past the last value known, on each side left open."""
+        far, total = np.full(len(x), np.inf), np.zeros(len(x))
+        floor = -far if x.entry is None else x.entry
+        if x.right.any():
+            total += np.exp(self.log_survival(np.maximum(floor, x.upper[~x.right].max()), z))
+        if (open_below := x.left | ((x.side == "left") & ~x.exact)).any():
+            first = x.lower[~open_below].min(initial=x.upper.max())
+            total += np.exp(self.probability(-far, np.full(len(x), first), z).by_row(self.vector))
+        return float(np.average(total / np.exp(self.log_survival(floor, z)), weights=weights))
+
     def average(
         self, design: Design, functions: Functions, count: int, gradients: bool = False
     ) -> Expectation:
@@ -115,34 +169,33 @@ class FittedLaw:
         return self.expect(terms, functions, count, gradients)
 
     def expect(
-        self, terms: LawTerms, functions: Functions, count: int, gradients: bool = False
+        self,
+        terms: LawTerms,
+        functions: Functions,
+        count: int,
+        gradients: bool = False,
+        rows: Array | None = None,
     ) -> Expectation:
         """Average `count` functions of X within the bounds of each censored row.
 
         Exact rows get zeros. A mean that does not exist comes back as infinity.
         """
-        x, size = terms.x, len(self.vector)
-        blank = [Evaluation(0.0, np.zeros(size), np.empty(0), len(x)) for _ in range(count)]
-        found = Expectation(np.zeros((count, len(x))), blank if gradients else [])
+        found = Expectation.blank(count, len(terms.x), len(self.vector) if gradients else None)
 
         def tilt(nodes: Nodes) -> Array:
             # Nodes must follow the functions too, which can outgrow a heavy tail.
             return np.log1p(sum(value * value for value in functions(nodes))) / 2
 
+        rows = np.flatnonzero(~terms.x.exact) if rows is None else rows
         with np.errstate(all="ignore"):
-            for piece in terms.pieces(self.vector, np.flatnonzero(~x.exact), tilt=tilt):
+            for piece in terms.pieces(self.vector, rows, tilt=tilt):
                 rule, values = piece.rule, np.array(functions(piece.nodes))
-                size_at_nodes = np.sqrt(1 + np.einsum("qkp,qkp->kp", values, values))
-                unbounded = rule.mean(size_at_nodes > 1e60) > 1e-9
-                rule.weights /= size_at_nodes
+                size = np.sqrt(1 + np.einsum("qkp,qkp->kp", values, values))
+                unbounded = rule.mean(size > 1e60) > 1e-9
+                rule.weights /= size
                 rule.weights /= rule.by_row(rule.weights.sum(axis=0))[rule.rows]
-                means = rule.mean(values)
-                found.values[:, piece.rows] = np.where(unbounded, np.inf, means)
-                if gradients:
-                    features = features_at([terms.factor], self.vector, piece)[0]
-                    for gradient, value, mean in zip(found.gradients, values, means):
-                        moved = rule.mean(features * (value - mean[rule.rows]))
-                        gradient.records.append((piece.rows, terms.factor.slots, moved))
+                found.add(piece, values, [terms.factor], self.vector)
+                found.values[:, piece.rows[unbounded]] = np.inf
         return found
 
 
@@ -153,10 +206,9 @@ def marginal_likelihood(law: Law, x: Censored, z: Array, weights: Array) -> Like
     return Likelihood(blocks, law.size(z), len(x), terms.jacobian(weights), law.penalty(z))
 
 
-def require_information(law: Law, x: Censored) -> None:
+def require_information(x: Censored) -> None:
     """Refuse bounds that no law could be fitted to."""
-    lower, upper = law.bounds(x)
-    if (upper == np.inf).all() or (lower == -np.inf).all():
+    if x.side is not None and not x.exact.any():
         raise DataError(
             f"Every row of {x.name} is censored on the same side, so nothing shows where its "
             "values lie. Some rows must be exact, or bounded on the other side."
@@ -168,7 +220,7 @@ def fit_law(
 ) -> FittedLaw:
     """Fit a law, already adapted to the data, to the bounds alone."""
     z = covariates.matrix
-    require_information(law, x)
+    require_information(x)
     likelihood = marginal_likelihood(law, x, z, weights)
     try:
         found = maximize(likelihood, law.start(law.typical(x), z, weights), tolerance)
@@ -177,7 +229,9 @@ def fit_law(
     covariance = inverse_information(found.surface.hessian)
     influence = found.surface.scores(covariance)
     value, size = likelihood.unpenalised(found.params, found.value, covariance)
-    return FittedLaw(law, covariates.scaling, found.params, covariance, influence, value, size)
+    return FittedLaw(
+        law, covariates.scaling, found.params, covariance, influence, value, size, x.size
+    )
 
 
 def explain_law(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from censreg.formula.design import Design
 from censreg.laws import Law, LogNormal, Normal
@@ -13,6 +14,7 @@ from censreg.likelihood.law_terms import LawTerms
 from censreg.numerics.louis import Block, Likelihood
 from censreg.numerics.quadrature import FINE, Accuracy
 from censreg.outcomes.base import Outcome
+from censreg.typing import Array
 
 
 class Joint(Likelihood):
@@ -26,11 +28,11 @@ class Joint(Likelihood):
     def __init__(
         self, outcome: Outcome, design: Design, law: Law, accuracy: Accuracy = FINE
     ) -> None:
-        z, weights = design.covariates["x"].matrix, design.weights
+        z, (weights, law_weights) = design.covariates["x"].matrix, outcome.unit_weights(design)
         self.n_outcome = outcome.size(design)
         self.terms = terms = LawTerms(law, design.x[0], z, self.n_outcome, accuracy)
         self.factor = outcome.factor(design, varying=True)
-        self.censored = rows = np.flatnonzero(~design.complete)
+        self.censored = rows = np.flatnonzero(~design.complete & (weights != 0))
         if terms.follow(design) and outcome.quadratic and type(law) in (Normal, LogNormal):
             self.pieces = partial(normal_pieces, terms, self.factor, rows=rows)
         else:
@@ -38,11 +40,14 @@ class Joint(Likelihood):
         blocks = [
             terms.exact_block(weights, [outcome.factor(design, varying=False)]),
             Block([self.factor, terms.factor], self.pieces, weights),
-            *terms.entry_blocks(design.law_weights),
+            *terms.entry_blocks(law_weights),
         ]
-        if design.per_subject:
-            blocks += terms.marginal_blocks(design.law_weights - weights)
+        if (law_weights != weights).any():
+            blocks += terms.marginal_blocks(law_weights - weights)
         size = self.n_outcome + law.size(z)
-        super().__init__(
-            blocks, size, len(design), terms.jacobian(design.law_weights), law.penalty(z)
-        )
+        penalty = block_diag(outcome.penalty(design), law.penalty(z))
+        super().__init__(blocks, size, len(design), terms.jacobian(law_weights), penalty)
+
+    def draw(self, params: Array, rng: np.random.Generator) -> list[Array]:
+        """One draw of each censored value, given its bounds, covariates and outcome."""
+        return [self.terms.quantiles(params, rng.random(self.n), [self.factor], self.censored)]

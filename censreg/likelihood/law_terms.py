@@ -9,9 +9,9 @@ import numpy as np
 from censreg.censored import Censored
 from censreg.formula.design import Design
 from censreg.laws import Law
-from censreg.numerics.factors import Factor, IndexedFactor, Nodes
+from censreg.numerics.factors import Columns, Factor, IndexedFactor, Nodes
 from censreg.numerics.louis import Block, Piece, chunks, joint_log_density, point_block
-from censreg.numerics.quadrature import CAREFUL, FINE, SHORT, Accuracy, integrate
+from censreg.numerics.quadrature import CAREFUL, FINE, Accuracy, integrate
 from censreg.typing import Array, Value
 
 
@@ -22,15 +22,18 @@ class LawTerms:
         self, law: Law, x: Censored, z: Array, start: int = 0, accuracy: Accuracy = FINE
     ) -> None:
         self.law, self.x = law, x
-        self.accuracy = SHORT if law.many_breaks and accuracy is FINE else accuracy
+        self.accuracy = (law.accuracy or FINE) if accuracy is FINE else accuracy
         self.lower, self.upper = law.bounds(x)
         #: Values of t, one per row, at which something integrated with the law is not smooth.
         self.kinks: list[Array] = []
-        self.predictors = law.predictors(z, start)
+        #: Whether the columns last followed are linear in X itself.
+        self.affine = True
+        self.predictors = law.predictors(Columns(z), start)
         self.factor = IndexedFactor(law, _natural, self.predictors)
 
     def follow(self, design: Design) -> bool:
         """Prepare to integrate a design's columns. Returns whether they are all linear in t."""
+        self.kinks = [self.law.natural(x) for x in design.extras.get("kinks", ())]
         if design.varying.plain:
             return not self.law.positive
         typical = self.law.typical(self.x)
@@ -41,9 +44,10 @@ class LawTerms:
         with np.errstate(all="ignore"):
             columns = np.array(design.varying.at(rows, nodes.x, strict=False))
             straight = [_straight(columns, along[:, 0]) for along in (*nodes.natural, *nodes.x)]
-        near = np.full(len(design), np.abs(self.x.recorded).mean() + np.pi / 1e9)
-        self.kinks = [self.law.natural(x) for x in design.varying.kinks(near)]
-        if self.kinks or not any(straight):
+        near = np.full(len(design), self.x.size * np.pi / 3)
+        self.kinks += [self.law.natural(x) for x in design.varying.kinks(near)]
+        self.affine = straight[1] and not self.kinks
+        if not (any(straight) and not self.kinks) and self.law.accuracy is None:
             self.accuracy = CAREFUL
         return straight[0] and not self.kinks
 
@@ -135,6 +139,29 @@ class LawTerms:
                 self.accuracy,
             )
             yield Piece(chunk, self.nodes(chunk[rule.rows], rule.points), rule)
+
+    def natural_moments(self, params: Array) -> tuple[Array, Array]:
+        """The mean and variance of t within each row's bounds, under the law alone."""
+        mean, variance = self.lower.copy(), np.zeros(len(self.lower))
+        with np.errstate(all="ignore"):
+            for piece in self.pieces(params, np.flatnonzero(~self.x.exact)):
+                rule = piece.rule
+                mean[piece.rows] = rule.mean(rule.points)
+                variance[piece.rows] = rule.mean((rule.points - mean[piece.nodes.rows]) ** 2)
+        return mean, variance
+
+    def quantiles(
+        self, params: Array, shares: Array, others: Sequence[Factor] = (), rows: Array | None = None
+    ) -> Array:
+        """Quantiles of X under the law times `others`; the last axis of `shares` runs over rows."""
+        values = np.broadcast_to(self.x.lower, shares.shape).copy()
+        with np.errstate(all="ignore"):
+            for piece in self.pieces(
+                params, np.flatnonzero(~self.x.exact) if rows is None else rows, others
+            ):
+                points = piece.rule.quantiles(shares[..., piece.rows], self.accuracy)
+                values[..., piece.rows] = self.nodes(piece.rows, points).x[0]
+        return np.clip(values, self.x.lower, self.x.upper)
 
 
 def _natural(nodes: Nodes) -> Array:

@@ -11,9 +11,10 @@ import numpy as np
 from censreg.errors import CensregError, ConvergenceError
 from censreg.formula.design import Design
 from censreg.laws import Law
-from censreg.likelihood.fitted_law import FittedLaw, explain_law, fit_law, require_information
+from censreg.likelihood.fitted_law import explain_law, fit_law, require_information
 from censreg.likelihood.joint import Joint
-from censreg.numerics.louis import Evaluation
+from censreg.likelihood.law_terms import LawTerms
+from censreg.numerics.louis import Evaluation, Likelihood
 from censreg.numerics.newton import Maximum, NoMaximumError, Surface, inverse_information, maximize
 from censreg.numerics.quadrature import ROUGH
 from censreg.outcomes.base import OrdinaryFit, Outcome
@@ -41,12 +42,26 @@ class JointFit:
     #: The part of `covariance` that is owed to a prior, and that `influence` lacks.
     prior_covariance: Array
 
-    def law(self, law: Law, design: Design, covariance: Array) -> FittedLaw:
-        """The law's part, given the covariance of all the parameters."""
-        own = slice(self.n_outcome, None)
-        scaling = design.covariates["x"].scaling
-        return FittedLaw(
-            law, scaling, self.params[own], covariance[own, own], self.influence[:, own]
+    @classmethod
+    def at(
+        cls, found: Maximum[Evaluation], likelihood: Likelihood, n_outcome: int, steps: int = 0
+    ) -> JointFit:
+        """Summarise the maximum of a likelihood."""
+        covariance = inverse_information(found.surface.hessian)
+        value, size = likelihood.unpenalised(found.params, found.value, covariance)
+        influence, prior = (
+            found.surface.scores(covariance),
+            covariance @ likelihood.penalty @ covariance,
+        )
+        return cls(
+            found.params,
+            value,
+            n_outcome,
+            covariance,
+            influence,
+            steps + found.iterations,
+            size,
+            prior,
         )
 
 
@@ -84,10 +99,10 @@ def fit_joint(
     tolerance: float = 1e-6,
 ) -> JointFit:
     """Maximise over the outcome's and the law's parameters together."""
-    require_information(law, design.x[0])
+    require_information(design.x[0])
     joint = Joint(outcome, design, law)
     approach, steps = None, 0
-    if start is None and len(design) > _MANY_ROWS:
+    if start is None and len(design) > _MANY_ROWS and not outcome.models_groups:
         # With this many rows a standard error's own sampling error is ten times this.
         start, approach, tolerance = *_approach(outcome, design, law), max(tolerance, 1e-3)
     if start is None:
@@ -98,12 +113,7 @@ def fit_joint(
         found = maximize(joint, start, tolerance, previous=approach)
     except NoMaximumError as error:
         raise _explain(error, outcome, design, law) from None
-    covariance = inverse_information(found.surface.hessian)
-    influence = found.surface.scores(covariance)
-    steps += found.iterations
-    value, size = joint.unpenalised(found.params, found.value, covariance)
-    prior = covariance @ joint.penalty @ covariance
-    return JointFit(found.params, value, joint.n_outcome, covariance, influence, steps, size, prior)
+    return JointFit.at(found, joint, joint.n_outcome, steps)
 
 
 def fit_two_stage(
@@ -207,11 +217,8 @@ def _outcome_start(
     """The complete-case fit if it is well determined, or else the likeliest of a few guesses."""
     if complete is not None and len(complete.rows) >= max(len(design) / 3, 30 * joint.n_outcome):
         return complete.params
-    terms, padded = joint.terms, np.concatenate([np.zeros(joint.n_outcome), law_params])
-    typical = terms.lower.copy()
-    with np.errstate(all="ignore"):
-        for piece in terms.pieces(padded, joint.censored):
-            typical[piece.rows] = piece.rule.mean(piece.rule.points)
+    terms = LawTerms(law, design.x[0], design.covariates["x"].matrix)
+    typical = terms.natural_moments(law_params)[0]
     guesses = [] if complete is None else [complete.params]
     filled = terms.nodes(np.arange(len(design)), typical).x[0]
     # This raises the error that names a term which is undefined inside the bounds.

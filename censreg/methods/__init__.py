@@ -23,6 +23,8 @@ METHODS = {
     "macc": ("aipw", "MACC"),
     "augmented": ("augmented", "Augmented"),
     "sparcc": ("sparcc", "SPARCC"),
+    "cmi": ("cmi", "CMI"),
+    "mi": ("mi", "MI"),
     "mle": ("mle", "MLE"),
 }
 

@@ -11,7 +11,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from censreg.censored import Censored
 from censreg.errors import ConvergenceError, NotApplicableError, OptionError, require_choice
 from censreg.formula.design import Design
 from censreg.imputers.censoring_models import LogisticCensoring, marginal_censoring
@@ -164,11 +163,10 @@ class AIPW(IPW):
     ) -> Array:
         """Each row's weighted mean of the base's score given (Y, Z), over every value of X."""
         (x,), k, z = design.x, self.outcome.size(design), design.covariates["c"].matrix
-        clock, far = Clock.of(x, ""), np.full(len(x), np.inf)
-        anywhere = Censored(-far if x.entry is None else x.entry, far)
-        terms = LawTerms(working.law, anywhere, design.covariates["x"].matrix, k)
+        clock = Clock.of(x, "")
+        terms = LawTerms(working.law, x.unbounded(), design.covariates["x"].matrix, k)
         factor = self.outcome.factor(design, varying=True)
-        means = Evaluation(0.0, np.zeros(k), np.empty(0), len(x))
+        means = Evaluation.blank(k, len(x))
         with np.errstate(all="ignore"):
             for piece in terms.pieces(params, np.arange(len(x)), [factor]):
                 rule, rows = piece.rule, piece.nodes.rows

@@ -16,6 +16,7 @@ from censreg.methods.augmented import J_LEVEL, augment
 from censreg.methods.base import Model, Problem, ordinary_estimate
 from censreg.outcomes.base import OrdinaryFit
 from censreg.results.estimate import Estimate, Inference
+from censreg.typing import Array
 
 _NO_LAW = "It assumes no law for X, only that censoring is "
 
@@ -28,6 +29,7 @@ class Auto(Model):
 
     name = "auto"
     defaults: ClassVar[dict[str, Any]] = {"x_model": None, "x_formula": None, "c_formula": None}
+    several = True
     assumption = "that of the method which it chose"
 
     def __init__(self, problem: Problem, **options: Any) -> None:
@@ -48,10 +50,10 @@ class Auto(Model):
             return self.chosen.run(design, inference)
         return self.estimate(design, inference)
 
-    def resampler(self, estimate: Estimate) -> Model:
-        if estimate.method == self.chosen.name:
-            return self.chosen
-        return model_class(estimate.method)(self.problem)
+    def replicate(self, estimate: Estimate, counts: Array) -> Array:
+        same = estimate.method == self.chosen.name
+        model = self.chosen if same else model_class(estimate.method)(self.problem)
+        return model.replicate(estimate, counts)
 
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:
         if self.chosen.name != "augmented":
@@ -98,7 +100,7 @@ def choose(design: Design) -> tuple[str, str]:
     tail = f" The {open_ended:.0%} of rows with an open end lean on its tail, which is unseen."
     return "mle", (
         f"method='auto' ran the likelihood with a flexible law for X, because only {exact:,} rows "
-        "are exact. It assumes that the bounds were set independently of X, and that the law is "
+        f"are exact{' in every covariate' * (len(design.x) > 1)}. It assumes that the bounds were set independently of X, and that the law is "
         "flexible enough." + (tail if open_ended else "")
     )
 

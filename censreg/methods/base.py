@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from censreg.errors import OptionError
+from censreg.errors import NotApplicableError, OptionError
 from censreg.formula.design import Design
 from censreg.formula.recipe import Recipe
 from censreg.methods import model_class
@@ -48,6 +48,10 @@ class Model(ABC):
     defaults: ClassVar[dict[str, Any]] = {}
     #: What the method needs to be right, in a few words.
     assumption: ClassVar[str]
+    #: Whether it takes several censored covariates.
+    several: ClassVar[bool] = False
+    #: Whether the bootstrap can give its covariance.
+    resamples: ClassVar[bool] = True
 
     def __init__(self, problem: Problem, **options: Any) -> None:
         self.problem = problem
@@ -55,6 +59,12 @@ class Model(ABC):
         self.options = SimpleNamespace(**(self.defaults | options))
         self.check_options()
         if not self.design.complete.all():
+            if len(self.design.x) > 1 and not self.several:
+                raise NotApplicableError(
+                    f"method={self.name!r} takes one censored covariate, not {len(self.design.x)}. "
+                    "Use 'auto', 'complete_case', 'mle', 'cmi', 'mi' or 'bayes'."
+                )
+            self.outcome.check_method(self.name, self.design)
             self.check_data()
 
     def check_options(self) -> None:  # noqa: B027
@@ -95,17 +105,23 @@ class Model(ABC):
             counts every estimated first stage.
         cov_kwds : dict, optional
             ``groups`` (clusters) and ``strata``, each a column's name or an array;
-            for the bootstrap, ``n_resamples`` (500 by default).
+            for the bootstrap, ``n_resamples`` (500, or 200 where it is the method's default).
         disp : bool
             Print the summary, as well as returning the results.
         """
         inference, n_resamples = read_covariance(self.problem, cov_type, cov_kwds)
+        if cov_type == "bootstrap" and not self.resamples:
+            raise OptionError(
+                f"method={self.name!r} has its own measure of spread, and a bootstrap around it "
+                "would add only noise. Leave cov_type out, or bootstrap method='mle'."
+            )
         estimate = self.run(self.design, inference)
-        if estimate.final_covariance is not None and inference.kind != "bootstrap":
+        if estimate.final_covariance is not None:
             (kind, covariance), df = estimate.final_covariance, estimate.df
         elif (kind := inference.resolve(estimate)) == "bootstrap":
-            task = partial(self.resampler(estimate).replicate, inference)
-            draws = self.problem.runner.replicate(task, n_resamples, "bootstrap samples")
+            task = partial(self._resample, estimate, inference)
+            count = n_resamples or (200 if inference.kind is None else 500)
+            draws = self.problem.runner.replicate(task, count, "bootstrap samples")
             estimate.facts["Bootstrap samples"] = len(draws)
             covariance, df = np.atleast_2d(np.cov(draws, rowvar=False)), inference.sampling.df
         else:
@@ -121,13 +137,13 @@ class Model(ABC):
         """What `fit` returns."""
         return Results
 
-    def resampler(self, estimate: Estimate) -> Model:
-        """The model that the bootstrap refits, with any choice made for the data held fixed."""
-        return self
+    def _resample(
+        self, estimate: Estimate, inference: Inference, rng: np.random.Generator
+    ) -> Array:
+        return self.replicate(estimate, inference.sampling.resample(len(self.design), rng))
 
-    def replicate(self, inference: Inference, rng: np.random.Generator) -> Array:
-        """The coefficients of one bootstrap sample."""
-        counts = inference.sampling.resample(len(self.design), rng)
+    def replicate(self, estimate: Estimate, counts: Array) -> Array:
+        """The coefficients when each row counts so many times; choices made for `estimate` hold."""
         return self.run(self.design.reweighted(counts), None).params
 
     def plug_in(self, design: Design) -> Design:
@@ -184,7 +200,7 @@ class Model(ABC):
         return f"<censreg {self.outcome.name} model: {self.name}, {self.formula!r}>"
 
 
-def ordinary_estimate(method: str, fit: OrdinaryFit) -> Estimate:
+def ordinary_estimate(method: str, fit: OrdinaryFit, influence: bool = True) -> Estimate:
     """An ordinary fit, reported as statsmodels would report it."""
     outcome, p = fit.outcome, len(fit.coefficients)
     covariance, shapes = outcome.classical(fit)
@@ -192,7 +208,7 @@ def ordinary_estimate(method: str, fit: OrdinaryFit) -> Estimate:
         method,
         fit.coefficients,
         fit.design.scaling,
-        fit.influence,
+        fit.influence if influence else None,
         len(fit.rows),
         shapes,
         model_covariance=covariance,

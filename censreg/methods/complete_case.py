@@ -24,6 +24,7 @@ class CompleteCase(Model):
     """Leave out the censored rows."""
 
     name = "complete_case"
+    several = True
     assumption = "censoring unrelated to the outcome, given the covariates"
 
     def check_data(self) -> None:

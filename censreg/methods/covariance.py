@@ -35,7 +35,7 @@ _KEYWORDS = {
 
 def read_covariance(
     problem: Problem, cov_type: str | None, cov_kwds: Mapping[str, Any] | None
-) -> tuple[Inference, int]:
+) -> tuple[Inference, int | None]:
     """The covariance asked for, and the number of bootstrap samples."""
     require_choice("cov_type", cov_type, (*_KEYWORDS, "HC0"))
     kind, keywords = "sandwich" if cov_type == "HC0" else cov_type, dict(cov_kwds or {})
@@ -45,8 +45,9 @@ def read_covariance(
             "take. 'cluster' takes groups and strata; 'bootstrap' takes those and n_resamples."
         )
     design = problem.design
-    n_resamples = keywords.pop("n_resamples", 500)
-    require_count("n_resamples", n_resamples, 20, 100_000)
+    n_resamples = keywords.pop("n_resamples", None)
+    if n_resamples is not None:
+        require_count("n_resamples", n_resamples, 20, 100_000)
     codes = {key: _codes(problem, value, key) for key, value in keywords.items()}
     clusters = codes.get("groups", design.groups)
     if kind == "cluster" and clusters is None and "strata" not in codes:
@@ -62,7 +63,8 @@ def read_covariance(
         pairs = np.unique(design.groups * (sampling.units.max() + 1) + sampling.units)
         if len(pairs) > design.groups.max() + 1:
             raise DataError("Each subject in groups= must lie within one cluster and one stratum.")
-    return Inference(kind, sampling, design.weighted or "strata" in codes), n_resamples
+    modelled = not (design.weighted or dependent or codes)
+    return Inference(kind, sampling, design.weighted or "strata" in codes, modelled), n_resamples
 
 
 def _codes(problem: Problem, values: Any, key: str) -> Array:

@@ -1,14 +1,43 @@
-"""The test of a fit that leans on a law against the complete-case fit, which does not."""
+"""What the methods that lean on a law share: their estimate, and its test against complete cases."""
 
 from __future__ import annotations
 
 from scipy import special
 
 from censreg.formula.design import Design
+from censreg.likelihood.model import JointModel
+from censreg.likelihood.search import JointFit
 from censreg.numerics.sandwich import Sampling, wald
 from censreg.outcomes.base import OrdinaryFit
-from censreg.results.estimate import Estimate, Test
+from censreg.results.estimate import Estimate, Inference, Test
 from censreg.typing import Array
+
+
+def likelihood_estimate(
+    method: str, joint: JointModel, found: JointFit, inference: Inference
+) -> Estimate:
+    """The estimate at the likelihood's maximum, with its fitted law."""
+    design, p = joint.design, joint.n_coefficients
+    weights, law_weights = joint.outcome.unit_weights(design)
+    shapes, prior = found.params[p : found.n_outcome], found.prior_covariance[:p, :p]
+    estimate = Estimate(
+        method,
+        found.params[:p],
+        design.scaling,
+        found.influence[:, :p],
+        len(design),
+        shapes,
+        model_covariance=None if found.covariance is None else found.covariance[:p, :p] - prior,
+        widening=prior,
+        # Rows that share a subject's X make a composite likelihood, which AIC cannot use.
+        llf=found.value if (weights == law_weights).all() else None,
+        n_parameters=found.size,
+        details=joint.outcome.details(shapes),
+    )
+    robust = inference.resolve(estimate) != "nonrobust"
+    covariance = joint.covariance(found, inference.sampling if robust else None)
+    estimate.laws["x"] = joint.fitted_law(found.params, covariance, found.influence)
+    return estimate
 
 
 def chi_square_test(name: str, effect: Array, covariance: Array, sampling: Sampling) -> Test:

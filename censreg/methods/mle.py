@@ -7,19 +7,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag
 from statsmodels.base.model import GenericLikelihoodModel
 
 from censreg.errors import OptionError, require_choice
 from censreg.formula.design import Design
-from censreg.laws import NAMED, Law
-from censreg.likelihood.choice import design_law
-from censreg.likelihood.fitted_law import fit_law
-from censreg.likelihood.joint import Joint
-from censreg.likelihood.search import fit_joint, fit_two_stage, usable_complete_cases
+from censreg.likelihood.model import JointModel, check_laws
+from censreg.likelihood.search import JointFit, usable_complete_cases
 from censreg.methods.base import Model
-from censreg.methods.law_check import check_law
-from censreg.numerics.louis import Evaluation
+from censreg.methods.law_check import check_law, likelihood_estimate
+from censreg.numerics.louis import Evaluation, Likelihood
+from censreg.outcomes.base import OrdinaryFit
 from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Array
 
@@ -55,6 +52,7 @@ class MLE(Model, GenericLikelihoodModel):
         "stages": 1,
         "algorithm": "newton",
     }
+    several = True
     assumption = "the law of X is right, beyond the data too"
 
     from_formula = expandparams = reduceparams = hessian_factor = _Removed()
@@ -63,86 +61,68 @@ class MLE(Model, GenericLikelihoodModel):
     def check_options(self) -> None:
         require_choice("stages", self.options.stages, (1, 2))
         require_choice("algorithm", self.options.algorithm, ("newton", "em"))
-        law = self.options.x_model
-        if not isinstance(law, Law):
-            require_choice("x_model", law, NAMED)
+        check_laws(self.options.x_model, len(self.design.x))
 
     def check_data(self) -> None:
         self.require_entry_declared()
 
     @cached_property
-    def law(self) -> Law:
-        """The law, with the settings that it takes from the data."""
-        return design_law(self.options.x_model, self.design)
+    def joint(self) -> JointModel:
+        """The outcome and the law, with the settings that they take from the data."""
+        return JointModel(self.outcome, self.design, self.options.x_model)
 
     def uncensored(self, design: Design, inference: Inference | None) -> Estimate:
         estimate = super().uncensored(design, inference)
         if design.x and inference is not None:
-            law = fit_law(self.law, design.x[0], design.covariates["x"], design.law_weights)
-            assert estimate.llf is not None and law.llf is not None
-            estimate.laws["x"], estimate.llf = law, estimate.llf + law.llf
-            estimate.n_parameters = self.outcome.size(design) + law.effective_size
+            whole = self.estimate(design, inference)
+            estimate.laws, estimate.details = whole.laws, whole.details
+            estimate.llf, estimate.n_parameters = whole.llf, whole.n_parameters
         return estimate
 
+    def _search(
+        self, joint: JointModel, complete: OrdinaryFit | None, start: Array | None = None
+    ) -> JointFit:
+        return joint.fit(complete, self.options.stages, self.options.algorithm == "em", start)
+
+    def replicate(self, estimate: Estimate, counts: Array) -> Array:
+        if self.design.complete.all():
+            return super().replicate(estimate, counts)
+        start = np.linalg.solve(self.joint.to_user, estimate.details["all_params"])
+        return self._search(self.joint.resampled(counts), None, start).params[
+            : len(estimate.params)
+        ]
+
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:
-        complete = usable_complete_cases(self.outcome, design)
-        search = fit_joint if self.options.stages == 1 else fit_two_stage
-        found = search(self.outcome, design, self.law, complete, self.options.algorithm == "em")
-        p = found.n_outcome - len(self.outcome.shape_names)
-        estimate = Estimate(
-            self.name,
-            found.params[:p],
-            design.scaling,
-            found.influence[:, :p],
-            len(design),
-            found.params[p : found.n_outcome],
-            model_covariance=None
-            if found.covariance is None
-            else (found.covariance - found.prior_covariance)[:p, :p],
-            widening=found.prior_covariance[:p, :p],
-            llf=None if design.per_subject else found.value,
-            n_parameters=found.size,
-        )
-        if inference is None:
-            return estimate
-        covariance = found.covariance
-        if covariance is None or inference.resolve(estimate) != "nonrobust":
-            covariance = inference.sampling.covariance(found.influence) + found.prior_covariance
-        estimate.laws["x"] = found.law(self.law, design, covariance)
-        estimate.details["all_params"] = pd.Series(self._to_user @ found.params, self.param_names)
+        assert inference is not None
+        complete, joint = usable_complete_cases(self.outcome, design), self.joint
+        found = self._search(joint, complete)
+        estimate = likelihood_estimate(self.name, joint, found, inference)
+        estimate.details["all_params"] = pd.Series(joint.to_user @ found.params, joint.names)
         estimate.details["iterations"] = found.iterations
         stages = ", fitted first to the bounds alone," if self.options.stages == 2 else ""
         estimate.notes.append(
-            f"The likelihood assumes that X follows the {self.law.name} law{stages} even beyond "
+            f"The likelihood assumes that X follows the {joint.law.name} law{stages} even beyond "
             "the exact values. If it does not, the estimate is biased."
         )
-        check_law(estimate, design, complete, inference.sampling)
+        if not design.complete.all():
+            check_law(estimate, design, complete, inference.sampling)
         return estimate
 
     @property
     def param_names(self) -> list[str]:
-        """The coefficients, the outcome's log shapes, then the law's unconstrained parameters."""
-        law_names = self.law.parameter_names(self.design.covariates["x"].scaling.names)
-        shapes = [f"log {name}" for name in self.outcome.shape_names]
-        return [*self.exog_names, *shapes, *(f"x_model: {name}" for name in law_names)]
+        """The coefficients, the outcome's shapes, then the law's parameters, all unconstrained."""
+        return self.joint.names
 
-    @cached_property
-    def _to_user(self) -> Array:
-        return block_diag(
-            self.design.scaling.to_user,
-            np.eye(len(self.outcome.shape_names)),
-            self.law.to_user(self.design.covariates["x"].scaling),
-        )
-
-    def _standardised(self, params: Any) -> tuple[Joint, Array, Array]:
+    def _standardised(self, params: Any) -> tuple[Likelihood, Array, Array]:
         """The likelihood, the parameters on its scale, and that scale's Jacobian."""
-        if np.shape(params) != (len(self._to_user),):
+        if np.shape(params) != (len(self.param_names),):
             raise OptionError(
-                f"The likelihood takes all {len(self._to_user)} parameters of param_names, "
+                f"The likelihood takes all {len(self.param_names)} parameters of param_names, "
                 "such as a fit's all_params."
             )
-        jacobian = np.linalg.inv(self._to_user)
-        return Joint(self.outcome, self.design, self.law), jacobian @ np.asarray(params), jacobian
+        jacobian = np.linalg.inv(self.joint.to_user)
+        standardised = jacobian @ np.asarray(params)
+        return self.joint.likelihood(standardised), standardised, jacobian
 
     def _evaluated(self, params: Any) -> tuple[Evaluation, Array, float]:
         joint, standardised, jacobian = self._standardised(params)

@@ -90,7 +90,7 @@ class EfficientScore:
         grid, design = self.grid, self.design
         followed = np.exp(-(self.hazard if hazard is None else hazard))
         mass, drops = grid.masses(params), -np.diff(followed, axis=1, prepend=1, append=0)
-        found = Evaluation(0.0, np.zeros(grid.shapes.stop), np.empty(0), len(design))
+        found = Evaluation.blank(grid.shapes.stop, len(design))
         with np.errstate(all="ignore"):
             table = self._correction(params, mass, drops)
             rows, flat = self.seen, table.reshape(len(table), -1)

@@ -21,6 +21,7 @@ class Naive(Model):
     """Use each bound, or each interval's midpoint, as if it were exact."""
 
     name = "naive"
+    several = True
     assumption = "biased: takes bounds as values"
 
     def values(self, x: Censored) -> Array:

@@ -122,6 +122,39 @@ class SmallestExtreme(Standard):
 NORMAL, LOGISTIC, SMALLEST_EXTREME = StandardNormal(), StandardLogistic(), SmallestExtreme()
 
 
+def truncated_normal_mean(low: Value, high: Value) -> Value:
+    """The mean of a standard normal between bounds."""
+    log_mass = NORMAL.log_between(low, high)
+    return np.exp(NORMAL.logpdf(low) - log_mass) - np.exp(NORMAL.logpdf(high) - log_mass)
+
+
+def truncated_normal_quantile(low: Value, high: Value, share: Value) -> tuple[Value, Value]:
+    """Quantiles of a standard normal between bounds, and the log probability of those."""
+    # Working in the lower tail, in logs, keeps far bounds from rounding to one.
+    flip = low + np.minimum(high, 1e300) > 0
+    start, stop = (
+        special.log_ndtr(np.where(flip, -high, low)),
+        special.log_ndtr(np.where(flip, -low, high)),
+    )
+    kept = -np.expm1(start - stop)
+    value = special.ndtri_exp(stop + np.log1p(-kept * np.where(flip, share, 1 - share)))
+    return np.clip(np.where(flip, -value, value), low, high), stop + np.log(kept)
+
+
+def truncated_gamma_moment(shape: float, power: float, low: Value, high: Value) -> Value:
+    """The mean of G ** power for a gamma variable between bounds; NaN where it underflows."""
+
+    def between(a: float) -> Value:
+        share = special.gammaincc(a, low) - special.gammaincc(a, high)
+        early = high < a
+        share[early] = special.gammainc(a, high[early]) - special.gammainc(a, low[early])
+        return np.where(share > 1e-280, share, np.nan)
+
+    if shape + power <= 0:
+        return np.where(low == 0, np.inf, np.nan)
+    return special.poch(shape, power) * between(shape + power) / between(shape)
+
+
 def locate_and_scale(
     inner: Derivatives, u: Value, scale: Value, density: Value, free_scale: bool = True
 ) -> Derivatives:

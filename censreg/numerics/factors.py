@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -29,13 +29,14 @@ class Nodes:
     rows: Array
     natural: Sequence[Array] = ()
     positive: Sequence[bool] = ()
-    _gathered: dict[int, Array] = field(default_factory=dict, repr=False)
+    _memory: dict[int, tuple[object, Any]] = field(default_factory=dict, repr=False)
 
-    def gather(self, matrix: Array) -> Array:
-        """The nodes' rows of a matrix shaped (columns, rows), which must outlive the nodes."""
-        if id(matrix) not in self._gathered:
-            self._gathered[id(matrix)] = matrix.take(self.rows, axis=1, mode="clip")
-        return self._gathered[id(matrix)]
+    def remember(self, owner: object, compute: Callable[[], Any]) -> Any:
+        """Compute something about these nodes once; `owner` names it."""
+        if id(owner) not in self._memory:
+            # Holding the owner keeps its id from being used again.
+            self._memory[id(owner)] = (owner, compute())
+        return self._memory[id(owner)][1]
 
     @cached_property
     def x(self) -> list[Array]:
@@ -125,16 +126,48 @@ class Linear:
         return self.expand(params, nodes).value
 
     def expand(self, params: Array, nodes: Nodes) -> Expansion:
-        assert self.fixed.design is not None
-        index = params[self.fixed.positions] @ nodes.gather(self.fixed.design)
+        design, varying = self.fixed.design, self.varying
+        assert design is not None
+        fixed, columns = nodes.remember(
+            self,
+            lambda: (
+                design.take(nodes.rows, axis=1, mode="clip"),
+                varying(nodes) if varying else [],
+            ),
+        )
+        index = params[self.fixed.positions] @ fixed
         if self.offset is not None:
             index += self.offset[nodes.rows]
-        columns = self.varying(nodes) if self.varying else []
         for position, column in zip(self.varying_positions, columns):
             term = column * params[position]
             term += index
             index = term
         return Expansion(index, [None, *columns])
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """A design whose last columns may be functions of the nodes."""
+
+    matrix: Array
+    varying: Sequence[Callable[[Nodes], Array]] = ()
+
+    def linear(self, start: int, columns: slice = slice(None)) -> Linear:
+        """An index in some of the columns, with coefficients from position `start`."""
+        chosen, fixed = (
+            np.arange(self.matrix.shape[1])[columns],
+            self.matrix.shape[1] - len(self.varying),
+        )
+        positions, functions = (
+            start + np.arange(len(chosen)),
+            [self.varying[j - fixed] for j in chosen if j >= fixed],
+        )
+        return Linear(
+            self.matrix[:, chosen[chosen < fixed]],
+            positions[chosen < fixed],
+            varying=lambda nodes: [function(nodes) for function in functions],
+            varying_positions=positions[chosen >= fixed],
+        )
 
 
 class IndexedFactor:
@@ -170,6 +203,12 @@ class IndexedFactor:
         for coefficient, slopes in found.outer:
             part = second_moments(stacked(spread(slopes), weights.shape), weights * coefficient)
             dense = part if dense is None else dense + part
+        if len(expansions[0].first) > 4 and (0, 0) in found.second:
+            # Many varying columns have too many pairs to take one at a time.
+            own = stacked([1.0 if f is None else f for f in expansions[0].first], weights.shape)
+            dense = np.zeros((starts[-1], starts[-1], weights.shape[1])) if dense is None else dense
+            bent = np.where(weights != 0, weights * found.second.pop((0, 0)), 0)
+            dense[: len(own), : len(own)] += second_moments(own, bent)
         mass, curvature = weights.sum(axis=0), {}
         for (i, j), bend in found.second.items():
             for a, left in enumerate(expansions[i].first, starts[i]):
@@ -202,8 +241,8 @@ def weighted_sum(weights: Array, mass: Array, *terms: Value | None) -> Array:
 def stacked(values: Sequence[Value], shape: tuple[int, ...]) -> Array:
     """Values that broadcast to `shape`, as one array."""
     whole = np.empty((len(values), *shape))
-    for part, value in zip(whole, values):
-        part[...] = value
+    for index, value in enumerate(values):
+        whole[index] = value
     return whole
 
 

@@ -45,7 +45,9 @@ def chunks(n: int, nodes: int, factors: Sequence[Factor] = ()) -> Iterator[slice
     """Split rows, each with so many nodes, into nearly equal chunks that fit the cache."""
     features = max(5, sum(len(factor.slots) for factor in factors))
     # Each row also holds a matrix with an entry for each pair of features.
-    count = max(1, round(n * (nodes + features) * features / (6 * CHUNK_NODES)))
+    count = max(
+        1, min(round(n * (nodes + features) * features / (6 * CHUNK_NODES)), n * nodes // 8000)
+    )
     size = max(1, -(-n // count))
     return (slice(start, start + size) for start in range(0, n, size))
 
@@ -85,6 +87,11 @@ class Evaluation:
     #: For each chunk: its rows, its slots and its weighted mean features.
     records: list[tuple[Array, list[Slot], Array]] = field(default_factory=list)
 
+    @classmethod
+    def blank(cls, size: int, n: int) -> Evaluation:
+        """An evaluation that serves only to turn `records` into a row for each row."""
+        return cls(0.0, np.zeros(size), np.empty(0), n)
+
     def scores(self, projection: Array | None = None) -> Array:
         """Each row's weighted score, times `projection` to spare forming every column."""
         projection = np.eye(len(self.gradient)) if projection is None else projection
@@ -107,10 +114,8 @@ class Likelihood:
         constant: Value = 0.0,
         penalty: Array | None = None,
     ) -> None:
-        #: The precision of a normal prior on the last parameters, which `by_row` leaves out.
-        self.penalty = np.zeros((size, size))
-        if penalty is not None:
-            self.penalty[size - len(penalty) :, size - len(penalty) :] = penalty
+        #: The precision of a normal prior about zero, which `by_row` leaves out.
+        self.penalty = np.zeros((size, size)) if penalty is None else penalty
         self.blocks, self.size, self.n = blocks, size, n
         #: Each row's weighted terms that hold no parameter.
         self.constant = constant

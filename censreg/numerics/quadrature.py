@@ -53,8 +53,6 @@ class Accuracy:
 FINE, ROUGH = Accuracy(24, 18.0, 2e-3), Accuracy(10, 11.0, 1.5)
 #: For integrands that may have knots, or several modes.
 CAREFUL = Accuracy(24, 18.0, 5e-5, margin=3)
-#: For integrands that are already cut into many short panels.
-SHORT = Accuracy(10, 17.0, 1e-3)
 
 
 @dataclass
@@ -70,6 +68,16 @@ class Rule:
     weights: Array
     log_integral: Array
 
+    @classmethod
+    def weighing(cls, logs: Array) -> Rule:
+        """The rule with one column for each row, whose nodes contribute exp(logs)."""
+        logs = np.fmax(logs, _FLOOR)
+        top = logs.max(axis=0)
+        weights = np.exp(logs - top)
+        total = weights.sum(axis=0)
+        log_integral = np.where(top > _FLOOR, top + np.log(total), -np.inf)
+        return cls(np.arange(len(top)), np.empty(0), weights / total, log_integral)
+
     def by_row(self, values: Array) -> Array:
         """Sum the last axis, which runs over columns, within rows."""
         n = len(self.log_integral)
@@ -84,6 +92,33 @@ class Rule:
     def mean(self, values: Array) -> Array:
         """Average values at the nodes, shaped (..., nodes, columns), within each row."""
         return self.by_row(np.einsum("kp,...kp->...p", self.weights, values))
+
+    def quantiles(self, shares: Array, accuracy: Accuracy) -> Array:
+        """Quantiles of each row's integrand; the last axis of `shares` runs over rows.
+
+        Each node stands for a cell as wide as its Gauss weight. Within the cell the log
+        density is taken as linear, since a flat one would inflate the variance.
+        """
+        k, order = accuracy.nodes, np.lexsort((self.points[0], self.rows))
+        mass = self.weights.T[order].ravel()
+        totals = np.cumsum(mass)
+        n = len(self.log_integral)
+        ends = np.searchsorted(self.rows[order], np.arange(n + 1)) * k
+        before = np.append(0, totals)[ends]
+        wanted = before[:-1] + shares * np.diff(before)
+        cell = np.clip(np.searchsorted(totals, wanted), ends[:-1], ends[1:] - 1)
+        within = np.clip(
+            1 - (totals[cell] - wanted) / np.maximum(mass[cell], 1e-300), 1e-9, 1 - 1e-9
+        )
+        node, column = cell % k, order[cell // k]
+        sides = np.array([np.maximum(node - 1, 0), np.minimum(node + 1, k - 1)])
+        logs = np.log(self.weights[sides, column] / accuracy.weights[sides] + 1e-300)
+        tilt = (logs[1] - logs[0]) / np.ptp(accuracy.grid[sides], axis=0) * accuracy.weights[node]
+        tilt = np.clip(tilt, -8, 8) + 1e-9
+        place = np.cumsum(accuracy.weights)[node] - accuracy.grid[0]
+        place += (np.log1p(within * np.expm1(tilt)) / tilt - 1) * accuracy.weights[node]
+        first, last = self.points[0, column], self.points[-1, column]
+        return first + place * (last - first) / np.ptp(accuracy.grid)
 
 
 @dataclass

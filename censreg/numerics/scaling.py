@@ -25,17 +25,22 @@ class Scaling:
     intercept: int | None
 
     @classmethod
-    def of(cls, matrix: Array, names: tuple[str, ...]) -> Scaling:
+    def of(cls, matrix: Array, names: tuple[str, ...], weights: Array | None = None) -> Scaling:
         """Scale every column, and centre them if an intercept can absorb the shift."""
         intercept = names.index("Intercept") if "Intercept" in names else None
         center = np.zeros(len(names))
+        share = (
+            np.full(len(matrix), 1 / len(matrix)) if weights is None else weights / weights.sum()
+        )
         if intercept is not None:
-            center = matrix.mean(axis=0)
+            center = share @ matrix
             center[intercept] = 0.0
         shifted = matrix - center
-        spread = np.sqrt(np.einsum("np,np->p", shifted, shifted) / len(matrix))
+        spread = np.sqrt(share @ np.square(shifted, out=shifted))
+        if intercept is not None:
+            spread[intercept] = 1.0
         # Rounding in the mean must not make a constant column look as if it varied.
-        return cls(names, center, np.where(spread > 1e-13 * np.abs(center), spread, 1.0), intercept)
+        return cls(names, center, np.where(spread > 1e-11 * np.abs(center), spread, 1.0), intercept)
 
     def apply(self, matrix: Array) -> Array:
         """The standardised matrix, stored by column."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -80,6 +81,8 @@ class Outcome(ABC):
     ratio_name: str | None = None
     #: The options that hold one value per row, besides weights and groups.
     row_options: tuple[str, ...] = ("offset",)
+    #: The precision of a prior on the standardised coefficients; see `steadied`.
+    ridge = 0.0
     #: Whether `support` can list the values that the outcome might have taken.
     summable = True
     #: Whether the density itself allows for correlation within groups.
@@ -126,6 +129,11 @@ class Outcome(ABC):
             "linear": lambda eta: (eta, np.ones_like(eta)),
         }
 
+    @property
+    def unconstrained_names(self) -> list[str]:
+        """The shapes' names on the scale on which they are searched for."""
+        return [f"log {name}" for name in self.shape_names]
+
     def report(self, shapes: Array) -> dict[str, float]:
         """The shapes on their usual scale, by name."""
         return dict(zip(self.shape_names, np.exp(shapes).tolist()))
@@ -139,9 +147,44 @@ class Outcome(ABC):
         p = len(fit.coefficients)
         return fit.bread[:p, :p], fit.shapes
 
+    def check_method(self, method: str, design: Design) -> None:  # noqa: B027
+        """Refuse a method that is not valid for this outcome."""
+
     def size(self, design: Design) -> int:
         """The number of parameters."""
         return design.exog.shape[1] + len(self.shape_names)
+
+    def penalty(self, design: Design) -> Array:
+        """The precision of a normal prior on the parameters."""
+        return np.diag(
+            np.append(np.full(design.exog.shape[1], self.ridge), np.zeros(len(self.shape_names)))
+        )
+
+    def steadied(self, y: Array, weights: Array) -> Outcome:
+        """A copy that can be fitted even to separated, collinear or noiseless data.
+
+        Estimators in a cross-validation need an answer on every fold. The prior moves an
+        ordinary estimate by about a millionth of itself.
+        """
+        steady = copy.copy(self)
+        steady.ridge = 1e-4
+        return steady
+
+    def unit_weights(self, design: Design) -> tuple[Array, Array]:
+        """Each row's weight in the outcome's terms of a likelihood, and in the law's."""
+        return design.weights, design.law_weights
+
+    def parametric(self, design: Design) -> tuple[Outcome, Design]:
+        """The outcome as a density with finitely many parameters, and the design that it reads."""
+        return self, design
+
+    def feasible(self, shapes: Array, centre: Array) -> Array:
+        """Shapes drawn from a normal about `centre`, moved to where the density exists."""
+        return shapes
+
+    def details(self, shapes: Array) -> dict[str, Any]:
+        """What results expose of a likelihood's shapes, beyond `report`."""
+        return {}
 
     def predictor(self, design: Design, varying: bool) -> Predictor:
         """The linear predictor; with `varying`, columns that hold X are evaluated at the nodes."""
@@ -171,7 +214,7 @@ class Outcome(ABC):
     def likelihood(self, design: Design, weights: Array) -> Any:
         """The log-likelihood, with its derivatives, when the design's columns are true."""
         block = point_block([self.factor(design, False)], np.flatnonzero(weights), weights)
-        return Likelihood([block], self.size(design), len(design))
+        return Likelihood([block], self.size(design), len(design), penalty=self.penalty(design))
 
     def fit(
         self,
@@ -186,12 +229,13 @@ class Outcome(ABC):
         rows = np.flatnonzero(weights)
         exog = design.exog if len(rows) == len(design) else take_rows(design.exog, rows)
         remedy = "Remove a term" + ("." if rows_name == "rows" else ", or use method='mle'.")
-        if len(rows) <= exog.shape[1]:
+        if len(rows) <= exog.shape[1] * (not self.ridge):
             raise DataError(
                 f"There are {len(rows)} {rows_name}, too few for {exog.shape[1]} coefficients. "
                 + remedy
             )
-        require_full_rank(exog, design.scaling.names, f"Among the {rows_name}", remedy)
+        if not self.ridge:
+            require_full_rank(exog, design.scaling.names, f"Among the {rows_name}", remedy)
         if start is None:
             offset = 0.0 if design.offset is None else design.offset[rows]
             with np.errstate(all="ignore"):

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from statsmodels.genmod import families
 from statsmodels.genmod.families import links
 
-from censreg.errors import OptionError
+from censreg.errors import OptionError, require_choice
 from censreg.numerics import distributions
 from censreg.outcomes.base import Outcome
 from censreg.outcomes.binary import Binomial, LatentBinomial, Logistic
-from censreg.outcomes.counts import LogPoisson, Poisson
+from censreg.outcomes.counts import LogPoisson, NegativeBinomial, Poisson
 from censreg.outcomes.glm import GammaOutcome, Gaussian, InverseGaussian, LogLink
 from censreg.outcomes.normal import NormalOutcome
 
@@ -56,3 +57,18 @@ def from_family(family: Any) -> Outcome:
         f"glm has no {type(family).__name__} family. It takes Gaussian, Binomial, Poisson, Gamma "
         "and InverseGaussian; for overdispersed counts, use negativebinomial."
     )
+
+
+def by_name(model: Any) -> Outcome:
+    """The outcome for a model function's name, or for a statsmodels family."""
+    if not isinstance(model, str):
+        return from_family(model)
+    makers: dict[str, Callable[[], Outcome]] = {
+        "ols": NormalOutcome,
+        "logit": lambda: binary(links.Logit(), "logit"),
+        "probit": lambda: binary(links.Probit(), "probit"),
+        "poisson": LogPoisson,
+        "negativebinomial": NegativeBinomial,
+    }
+    require_choice("model", model, makers)
+    return makers[model]()

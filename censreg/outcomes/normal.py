@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,6 +22,16 @@ class NormalOutcome(Outcome):
     shape_names = ("sigma",)
     linear = quadratic = uses_t = True
 
+    #: A variance added to every squared residual, so that sigma cannot reach zero.
+    floor = 0.0
+
+    def steadied(self, y: Array, weights: Array) -> Outcome:
+        steady = copy.copy(self)
+        square = np.average(y**2, weights=weights) or 1.0
+        variance = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
+        steady.ridge, steady.floor = 1e-4 / square, 1e-7 * (variance or square)
+        return steady
+
     def read(self, response: Response) -> Array:
         return response.single(self.name)
 
@@ -29,7 +40,7 @@ class NormalOutcome(Outcome):
         total = value - eta
         total *= total
         total *= -0.5 * np.exp(-2 * log_sigma)
-        total -= log_sigma + LOG_ROOT_2PI
+        total -= log_sigma + LOG_ROOT_2PI + 0.5 * self.floor * np.exp(-2 * log_sigma)
         return total
 
     def derivatives(self, value: Value, parameters: Sequence[Value]) -> Derivatives:
@@ -37,13 +48,17 @@ class NormalOutcome(Outcome):
         residual, precision = value - eta, np.exp(-2 * log_sigma)
         slope = residual * precision
         square = residual * slope
+        if self.floor:
+            square += self.floor * precision
         return Derivatives(
             [slope, square - 1], {(0, 0): -precision, (0, 1): -2 * slope, (1, 1): -2 * square}
         )
 
     def start(self, y: Array, exog: Array, offset: Value, weights: Array) -> Array:
         coefficients = least_squares(exog, y - offset, weights)
-        sigma = np.sqrt(np.average((y - offset - exog @ coefficients) ** 2, weights=weights))
+        sigma = np.sqrt(
+            np.average((y - offset - exog @ coefficients) ** 2, weights=weights) + self.floor
+        )
         if sigma <= 1e-13 * np.abs(y).max():
             raise DataError(
                 "The outcome is constant, or an exact function of the covariates, so there is no "
@@ -56,7 +71,7 @@ class NormalOutcome(Outcome):
 
     def classical(self, fit: OrdinaryFit) -> tuple[Array, Array]:
         covariance, shapes = super().classical(fit)
-        inflation = len(fit.rows) / (len(fit.rows) - len(covariance))
+        inflation = len(fit.rows) / max(len(fit.rows) - len(covariance), 1)
         return covariance * inflation, shapes + np.log(inflation) / 2
 
     def support(self, y: Array, eta: Array, shapes: Array, count: int) -> tuple[Array, Array]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,9 @@ def read_censored(
     reader = _Reader(given, labels)
     try:
         lower, upper = reader.ends() if "value" not in given else reader.values(training)
-        return _assemble(lower, upper, reader.numbers("entry"), name, labels)
+        x = _assemble(lower, upper, reader.numbers("entry"), name, labels)
+        limits = [key for key in ("below", "above") if key in given]
+        return replace(x, limit=reader.numbers(limits[0])) if len(limits) == 1 else x
     except DataError as error:
         raise DataError(f"In {name}: {error}") from None
 

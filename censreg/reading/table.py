@@ -33,6 +33,9 @@ class Table:
         self._data = data
         self.names = list(data.columns)
         self.index = data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(len(data))
+        self._positional = isinstance(self.index, pd.RangeIndex) and self.index.equals(
+            pd.RangeIndex(len(data))
+        )
 
     def __len__(self) -> int:
         return len(self.index)
@@ -49,7 +52,7 @@ class Table:
         column = self._data[name]
         if not isinstance(column, pd.Series):
             return pd.Series(column.to_numpy(), name=name)
-        return column.reset_index(drop=True)
+        return column if self._positional else column.reset_index(drop=True)
 
     def absence(self, name: Any) -> str:
         """Say that a column is not here, and what the caller may have meant."""

@@ -71,27 +71,33 @@ class Inference:
     sampling: Sampling = field(default_factory=Sampling)
     #: Whether the data have sampling weights or strata.
     survey: bool = False
+    #: Whether the model itself describes how the rows were sampled.
+    modelled: bool = True
+
+    def kind_for(self, model_based: bool) -> str:
+        """The covariance for a method that has, or lacks, a model-based one."""
+        if self.kind is not None:
+            return self.kind
+        if model_based and self.modelled:
+            return "nonrobust"
+        return "sandwich" if self.sampling.units is None else "cluster"
 
     def resolve(self, estimate: Estimate) -> str:
         """The name of the covariance to use."""
-        clustered = self.sampling.units is not None
         if self.kind == "nonrobust" and estimate.model_covariance is None:
             raise OptionError(
                 f"This {estimate.method} fit has no valid model-based covariance. Leave cov_type "
                 "out, or use 'sandwich' or 'bootstrap'."
             )
-        if estimate.influence is None and self.kind in (None, "bootstrap"):
+        kind = self.kind_for(estimate.model_covariance is not None)
+        if estimate.influence is not None or kind in ("nonrobust", "bootstrap"):
+            return kind
+        if self.kind is None:
             return "bootstrap"
-        if estimate.influence is None and self.kind != "nonrobust":
-            raise OptionError(
-                f"This {estimate.method} fit has no sandwich formula. Use cov_type='bootstrap', "
-                "which also honours groups and strata."
-            )
-        if self.kind is not None:
-            return self.kind
-        if clustered:
-            return "cluster"
-        return "sandwich" if self.survey or estimate.model_covariance is None else "nonrobust"
+        raise OptionError(
+            f"This {estimate.method} fit has no sandwich formula. Use cov_type='bootstrap', "
+            "which also honours groups and strata."
+        )
 
     def covariance(self, estimate: Estimate) -> tuple[Array, Value]:
         """An analytic covariance and its degrees of freedom."""
@@ -103,5 +109,5 @@ class Inference:
         covariance = self.sampling.covariance(estimate.influence)
         if kind == "cluster" and not self.survey:
             # statsmodels applies this factor; survey software does not.
-            covariance *= (estimate.nobs - 1) / (estimate.nobs - len(estimate.params))
+            covariance *= (estimate.nobs - 1) / max(estimate.nobs - len(estimate.params), 1)
         return covariance, self.sampling.df

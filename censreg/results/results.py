@@ -96,6 +96,16 @@ class Results(Coefficients):
         return pd.Series((design.x[0].counts() if design.x else nothing) | dropped)
 
     @cached_property
+    def extrapolated_mass(self) -> float:
+        """The share of the fitted law of X that lies beyond the last known value."""
+        design = self.model.design
+        if not hasattr(self.x_model, "mass_beyond"):
+            raise AttributeError(f"This {self.method} fit has no law of one censored covariate.")
+        return self.x_model.mass_beyond(
+            design.x[0], design.covariates["x"].matrix, design.law_weights
+        )
+
+    @cached_property
     def _predictor(self) -> Predictor:
         return Predictor(self)
 
@@ -141,11 +151,14 @@ class Results(Coefficients):
         tables, captions = [self.to_frame(alpha), *estimate.tables.values()], ["", *estimate.tables]
         for key, subject in (("x", "Law of X"), ("c", "Censoring model")):
             laws = estimate.laws.get(key, [])
-            for law in laws if isinstance(laws, list) else [laws]:
-                facts.setdefault(subject, law.name if len(law.table) else law.description)
-                if len(law.table):
-                    tables.append(law.table)
-                    captions.append(f"{subject}: {law.description}")
+            for number, law in enumerate(laws if isinstance(laws, list) else [laws], 1):
+                label = f"{subject} {number}" if isinstance(laws, list) else subject
+                facts[label] = law.name if len(table := law.table) else law.description
+                if len(table):
+                    tables.append(table)
+                    captions.append(f"{label}: {law.description}")
+            if key == "x" and hasattr(self, "extrapolated_mass"):
+                facts["Beyond the data"] = f"{self.extrapolated_mass:.1%} of that law"
         notes = [*estimate.notes, *(f"{test}." for test in self.tests.values())]
         return Summary(model.outcome.title, facts, tables, captions, notes)
 

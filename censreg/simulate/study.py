@@ -45,7 +45,7 @@ _TIMES: dict[str, Callable[[Rng, Array, Array, Array], Array]] = {
 
 
 #: The outcome given its linear predictor and sigma.
-_OUTCOMES: dict[str, Callable[[Rng, Array, float], Array]] = {
+OUTCOMES: dict[str, Callable[[Rng, Array, float], Array]] = {
     "ols": lambda rng, eta, sigma: rng.normal(eta, sigma),
     "logit": lambda rng, eta, _: (rng.logistic(eta) > 0) * 1,
     "probit": lambda rng, eta, _: (rng.normal(eta) > 0) * 1,
@@ -98,7 +98,7 @@ class Study:
     def __post_init__(self) -> None:
         require_choice("x_law", self.x_law, X_LAWS)
         require_choice("censoring", self.censoring, [*_TIMES, "visits"])
-        require_choice("outcome", self.outcome, _OUTCOMES)
+        require_choice("outcome", self.outcome, OUTCOMES)
         both = self.censoring not in ("visits", "entry")
         require_choice("side", self.side, ("right", "left") if both else ("right",))
         if not 0 < self.share < 1:
@@ -160,7 +160,7 @@ class Study:
             entry = rng.uniform(0, 1.5, recruited)
             enrolled = np.flatnonzero(x > entry)[:n]
             x, z, entry = x[enrolled], z[enrolled], entry[enrolled]
-        y = _OUTCOMES[self.outcome](rng, self.intercept + self.slope * x + 0.25 * z, self.sigma)
+        y = OUTCOMES[self.outcome](rng, self.intercept + self.slope * x + 0.25 * z, self.sigma)
         if self.censoring == "visits":
             return x, y, z, entry, rng.uniform(0.6, 1.4, n)
         return x, y, z, entry, _TIMES[self.censoring](rng, x, y, z)

@@ -1,0 +1,1 @@
+"""The scikit-learn regressor, classifier and meta-estimator."""

@@ -1,0 +1,185 @@
+"""The formula models as scikit-learn estimators."""
+
+from __future__ import annotations
+
+import ast
+import re
+from dataclasses import KW_ONLY, dataclass
+from keyword import iskeyword
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d
+
+from censreg.api import build
+from censreg.errors import DataError, FormulaError, which_rows
+from censreg.imputers.columns import as_table, sample_weights
+from censreg.outcomes.families import by_name
+from censreg.typing import Array, RandomState
+
+_OUTCOME = "outcome_"
+
+
+@dataclass(eq=False, repr=False)
+class _FormulaEstimator(BaseEstimator):
+    formula: str = "."
+    method: str = "mle"
+    _: KW_ONLY
+    x_model: Any = None
+    x_formula: str | None = None
+    options: dict[str, Any] | None = None
+    random_state: RandomState = None
+    n_jobs: int | None = None
+
+    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        table = as_table(self, X, reset)
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(len(table.names))])
+        columns = {name: table.column(label) for name, label in zip(names, table.names)}
+        return pd.DataFrame(columns, copy=False)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, model: Any) -> None:
+        frame = self._frame(X, reset=True)
+        if len(y) != len(frame):
+            raise DataError(f"X has {len(frame)} rows, but y has {len(y)}.")
+        if len(frame) < 2:
+            raise DataError("X has 1 sample, and a regression needs more.")
+        weights = sample_weights(sample_weight, len(frame))
+        given = {"x_model": self.x_model, "x_formula": self.x_formula, **(self.options or {})}
+        options = {"eval_env": {}, "missing": "raise", "random_state": self.random_state}
+        options |= {"n_jobs": self.n_jobs, "weights": None if sample_weight is None else weights}
+        options |= {key: value for key, value in given.items() if value is not None}
+        formula = f"{_OUTCOME} ~ {_expanded(self.formula, frame.columns)}"
+        outcome = by_name(model).steadied(y, weights)
+        self.results_ = build(
+            outcome, formula, frame.assign(**{_OUTCOME: y}), self.method, options
+        ).fit()
+        params = self.results_.params
+        self.intercept_ = float(params.get("Intercept", 0.0))
+        self.coef_ = params.drop("Intercept", errors="ignore").to_numpy()
+
+    def _mean(self, X: Any) -> Array:
+        check_is_fitted(self)
+        values = self.results_.predict(self._frame(X, reset=False)).to_numpy(copy=True)
+        if np.isnan(values).any():
+            raise DataError(f"X is missing (NaN) in {which_rows(np.isnan(values))}. Fill those in.")
+        return values
+
+
+def _expanded(formula: str, columns: pd.Index) -> str:
+    """The right-hand side, with "." standing for every column that it does not name."""
+    if "~" in re.sub(r"\(.*\)", "", formula).lstrip().removeprefix("~"):
+        raise FormulaError("Give only the right of the formula; the outcome is y in fit(X, y).")
+    formula, dot = formula.strip().removeprefix("~"), r"(?<![\w)\]'\".])\.(?![\w.])"
+    if not re.search(dot, formula):
+        return formula
+    tree = ast.walk(ast.parse(re.sub(dot, "1", formula).replace(":", "*").strip()))
+    named = {
+        getattr(node, "id", getattr(node, "value", None))
+        for node in tree
+        if isinstance(node, ast.Name | ast.Constant)
+    }
+    rest = [
+        name if name.isidentifier() and not iskeyword(name) else f"Q({name!r})"
+        for name in columns
+        if name not in named
+    ]
+    return re.sub(dot, lambda _: f"({' + '.join(rest) or '1'})", formula)
+
+
+@dataclass(eq=False, repr=False)
+class CensoredRegressor(RegressorMixin, _FormulaEstimator):
+    """Regression with censored features; a censored row's prediction averages over its values.
+
+    Parameters
+    ----------
+    formula : str
+        The right of a formula, such as ``"cens(w, delta) + ."``, where "." is every other
+        column. The columns of an array are x0, x1 and so on.
+    method : str
+    model : str or statsmodels family
+        "ols", "poisson", "negativebinomial", or a `glm` family.
+    x_model, x_formula : optional
+        The law of X, and its covariates.
+    options : dict, optional
+        Any other options of `censreg.ols`.
+    random_state, n_jobs
+
+    Attributes
+    ----------
+    coef_, intercept_
+    results_
+        The full results, with standard errors and a summary.
+
+    Examples
+    --------
+    >>> from censreg.simulate import Study
+    >>> data = Study().sample(300, random_state=0)
+    >>> regressor = CensoredRegressor("cens(w, delta) + z", x_model="weibull").fit(data, data["y"])
+    >>> regressor.predict(data).shape
+    (300,)
+    """
+
+    _: KW_ONLY
+    model: Any = "ols"
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> CensoredRegressor:
+        """Fit the model."""
+        self._fit(X, _target(y).astype(float), sample_weight, self.model)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The mean outcome of each row."""
+        return self._mean(X)
+
+
+@dataclass(eq=False, repr=False)
+class CensoredClassifier(ClassifierMixin, _FormulaEstimator):
+    """Binary classification with censored features.
+
+    The parameters are those of `CensoredRegressor`, with `model` "logit", "probit" or a
+    binomial family.
+    """
+
+    _: KW_ONLY
+    model: Any = "logit"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> CensoredClassifier:
+        """Fit the model."""
+        y = _target(y)
+        check_classification_targets(y)
+        if (kind := type_of_target(y, input_name="y", raise_unknown=True)) != "binary":
+            raise DataError(
+                f"Only binary classification is supported. The type of the target is {kind}. "
+                "Wrap the classifier in OneVsRestClassifier."
+            )
+        self.classes_, coded = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise DataError("y holds only one class, and a classifier needs two.")
+        self._fit(X, coded, sample_weight, self.model)
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each class, averaged over a censored row's values."""
+        probability = self._mean(X)
+        return np.column_stack([1 - probability, probability])
+
+    def predict(self, X: Any) -> Array:
+        """The likelier class."""
+        second = self._mean(X) > 0.5
+        return self.classes_[second.astype(int)]
+
+
+def _target(y: Any) -> Array:
+    if y is None:
+        raise DataError("This estimator requires y to be passed, but the target y is None.")
+    y = column_or_1d(y, warn=True)
+    assert_all_finite(y, input_name="y")
+    return y

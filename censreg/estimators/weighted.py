@@ -1,0 +1,171 @@
+"""Any scikit-learn estimator, fitted to the weighted exact rows."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import MetaEstimatorMixin, clone, is_classifier
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import column_or_1d, has_fit_parameter
+
+from censreg.errors import DataError, NotApplicableError, OptionError
+from censreg.imputers.columns import CensoredColumns, Sample
+from censreg.imputers.weighter import CensoringWeighter
+from censreg.likelihood.choice import choose_law
+from censreg.likelihood.fitted_law import fit_law
+from censreg.typing import Array
+
+# Gauss-Legendre shares reach further into the tails than evenly spaced ones.
+_ROOTS, _WEIGHTS = np.polynomial.legendre.leggauss(16)
+
+
+@dataclass(eq=False, repr=False)
+class _Wrapper:
+    estimator: Any
+
+
+@dataclass(eq=False, repr=False)
+class WeightedEstimator(MetaEstimatorMixin, CensoredColumns, _Wrapper):
+    """Fits an estimator to the exact rows, each weighted by one over its chance of being exact.
+
+    The estimator sees X without the flag. A censored row's prediction is the average of its
+    predictions over the values that the row could have.
+
+    Parameters
+    ----------
+    estimator : regressor, classifier or pipeline
+        It, or a pipeline's last step, must take `sample_weight`.
+    value, observed, censored, side, below, above, lower, upper, entry, remark, codes, decimal
+        As for `CensoringWeighter`.
+    covariates, c_model, stabilize, truncate
+        As for `CensoringWeighter`; ``c_model=None`` gives plain complete cases.
+    use_outcome : bool
+        Let censoring depend on y.
+    x_model : str or law
+        The law over which a censored row's prediction is averaged. The fit does not use it.
+
+    Attributes
+    ----------
+    estimator_, weighter_, x_model_
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> from censreg.simulate import Study
+    >>> data = Study().sample(300, random_state=0)
+    >>> X = data[["w", "delta", "z"]]
+    >>> WeightedEstimator(Ridge(), "w", "delta").fit(X, data["y"]).predict(X).shape
+    (300,)
+    """
+
+    _: KW_ONLY
+    c_model: Any = "cox"
+    stabilize: bool = True
+    truncate: float | None = None
+    use_outcome: bool = False
+    x_model: Any = "spline"
+
+    def __sklearn_tags__(self) -> Any:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        for name in ("estimator_type", "classifier_tags", "regressor_tags"):
+            setattr(tags, name, getattr(inner, name))
+        if tags.classifier_tags is not None:
+            tags.classifier_tags = replace(tags.classifier_tags, multi_label=False)
+        tags.target_tags.required = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> WeightedEstimator:
+        """Fit the weights, then the estimator."""
+        if y is None:
+            raise DataError("WeightedEstimator requires y to be passed, but the target y is None.")
+        sample, y = self._read(X, sample_weight, reset=True), column_or_1d(y, warn=True)
+        if len(y) != len(sample.table):
+            raise DataError(f"X has {len(sample.table)} rows, but y has {len(y)}.")
+        if len(sample.x) > 1:
+            raise NotApplicableError("WeightedEstimator takes one censored column.")
+        (x,), y, covariates = sample.x, y[sample.rows], sample.covariates
+        weights = sample.weights * x.exact
+        if self.c_model is not None:
+            own = self._with_outcome(sample, y) if self.use_outcome else covariates
+            self.weighter_ = CensoringWeighter(
+                c_model=self.c_model, stabilize=self.stabilize, truncate=self.truncate
+            )
+            weights *= self.weighter_.fit_bounds(x, own, sample.weights).weights(x, own.matrix)
+        exact = np.flatnonzero(x.exact)
+        features = self._features(sample, sample.rows[exact], x.lower[exact])
+        self.estimator_ = clone(self.estimator).fit(
+            features, y[exact], **{_weight_keyword(self.estimator): weights[exact]}
+        )
+        if is_classifier(self.estimator):
+            self.classes_ = self.estimator_.classes_
+        self.x_model_ = fit_law(
+            choose_law(self.x_model, x, covariates, sample.weights), x, covariates, sample.weights
+        )
+        return self
+
+    def _with_outcome(self, sample: Sample, y: Array) -> Any:
+        columns = (
+            pd.get_dummies(y, drop_first=True) if is_classifier(self.estimator) else pd.DataFrame(y)
+        )
+        wider = sample.covariates.extended(columns.to_numpy(float), ["y"] * columns.shape[1])
+        return replace(wider, holds_outcome=True)
+
+    def _features(self, sample: Sample, rows: Array, values: Array) -> Any:
+        """Some rows of X as the estimator sees them, with these values filled in."""
+        table = sample.table
+        columns = {table.names[j]: table.column(table.names[j]).array[rows] for j in self._kept}
+        frame = pd.DataFrame(columns | {table.names[self._filled[0]]: values})
+        return frame if hasattr(self, "feature_names_in_") else frame.to_numpy()
+
+    def _averaged(self, X: Any, method: str) -> Array:
+        sample = self._read(X, reset=False)
+        (x,), predict = sample.x, getattr(self.estimator_, method)
+        found = np.array(predict(self._features(sample, sample.rows, x.recorded)), dtype=float)
+        rows = np.flatnonzero(~x.exact)
+        if len(rows):
+            nodes = self.x_model_.quantiles(
+                x.take(rows), sample.covariates.matrix[rows], (_ROOTS + 1) / 2
+            )
+            found[rows] = sum(
+                w / 2 * predict(self._features(sample, rows, v)) for w, v in zip(_WEIGHTS, nodes)
+            )
+        return found
+
+    def predict(self, X: Any) -> Array:
+        """The mean prediction, or the likeliest class."""
+        if not is_classifier(self.estimator):
+            return self._averaged(X, "predict")
+        if hasattr(self.estimator, "predict_proba"):
+            best = self.predict_proba(X).argmax(axis=1)
+        else:
+            scores = self._averaged(X, "decision_function")
+            best = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        return self.classes_[best]
+
+    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    def predict_proba(self, X: Any) -> Array:
+        """The mean probability of each class."""
+        return self._averaged(X, "predict_proba")
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy for a classifier, and R squared otherwise."""
+        metric = accuracy_score if is_classifier(self.estimator) else r2_score
+        return metric(y, self.predict(X), sample_weight=sample_weight)
+
+
+def _weight_keyword(estimator: Any) -> str:
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        return f"{name}__{_weight_keyword(last)}"
+    if not has_fit_parameter(estimator, "sample_weight"):
+        raise OptionError(
+            f"{type(estimator).__name__} takes no sample_weight, so it cannot be weighted. "
+            "Put CensoredImputer before it in a pipeline instead."
+        )
+    return "sample_weight"

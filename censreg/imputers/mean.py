@@ -1,0 +1,218 @@
+"""Conditional mean imputation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import TransformerMixin
+
+from censreg.censored import Censored
+from censreg.errors import DataError, OptionError, listing, require_choice
+from censreg.formula.design import Covariates
+from censreg.imputers.columns import CensoredColumns
+from censreg.imputers.cox_mean import CondiS, CoxLaw, KaplanMeierLaw
+from censreg.imputers.learners import is_survival_estimator
+from censreg.imputers.smoothers import IndexLaw, KernelLaw, LearnedLaw, QuantileLaw
+from censreg.imputers.tails import TAILS
+from censreg.laws import NAMED, Law
+from censreg.likelihood.chain import choose_chain
+from censreg.likelihood.choice import choose_law
+from censreg.likelihood.fitted_law import fit_law
+from censreg.likelihood.model import one_for_each
+from censreg.likelihood.several import fit_chain
+from censreg.typing import Array
+
+_CURVES = {
+    "cox": CoxLaw,
+    "km": KaplanMeierLaw,
+    "kernel": KernelLaw,
+    "index": IndexLaw,
+    "quantile": QuantileLaw,
+}
+
+
+def read_given(given: Any) -> frozenset[str]:
+    """What a conditional mean conditions on."""
+    names = frozenset([given] if isinstance(given, str) else given)
+    for name in names:
+        require_choice("given", name, ("bounds", "z", "c", "y"))
+    return names
+
+
+def has_density(law: Any, x: Censored) -> bool:
+    """Whether an `x_model` is fitted by likelihood; steps need censoring on one side."""
+    if isinstance(law, str) and law in ("cox", "km"):
+        return x.side is None
+    return isinstance(law, Law) or (isinstance(law, str) and law in NAMED)
+
+
+class Filler(TransformerMixin, CensoredColumns):
+    """What the imputers share: the shape of their output."""
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The input's names, less each flag or upper bound."""
+        return self._input_names(input_features)[self._kept]
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class CensoredImputer(Filler):
+    """Replaces each censored value by its mean, given its bounds and the other columns.
+
+    `transform` returns the input with the value (or `lower`) column filled in, and its flag
+    (or `upper`) column dropped. The outcome plays no part. A linear model that follows is
+    consistent if the law is right; for any other, see `MultipleImputer`.
+
+    Parameters
+    ----------
+    value, observed, censored, side, below, above, lower, upper, entry, remark, codes, decimal
+        The keywords of ``cens()``, with columns named by label or position, or a list of
+        them for several censored columns. A number as `below` or `above` is the limit itself.
+    covariates : list, optional
+        The law's covariates; by default, every other column.
+    x_model : str, law, estimator, or a list with one for each censored column
+        Any law of `censreg.ols`; "kernel", "index", "quantile" or "condis"; a
+        scikit-survival estimator; or a scikit-learn regressor, for CondiS-X. Several columns
+        get a joint law if each law has a density, and are otherwise filled one by one.
+    given : tuple of "bounds", "z" and "c"
+        What the mean conditions on; "c" is the row's limit. Only the default is consistent.
+    tail : {"weibull", "exponential", "drop"}, optional
+        How a step-function law goes on past the data; by default, "weibull".
+
+    Attributes
+    ----------
+    x_model_
+        The fitted law, or a list of them.
+    extrapolated_mass_ : float or ndarray
+        The share of each law that lies beyond the data. For a joint law, the share of
+        rows censored beyond the last known value.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"w": [1.0, 2.0, 3.0, 6.0], "delta": [1, 0, 1, 1]})
+    >>> CensoredImputer("w", "delta", x_model="exponential").fit_transform(X).round(6).ravel()
+    array([1., 6., 3., 6.])
+    """
+
+    x_model: Any = "spline"
+    given: Any = ("bounds", "z")
+    tail: str | None = None
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> CensoredImputer:
+        """Fit the law. `y` is ignored."""
+        if "y" in read_given(self.given):
+            raise OptionError(
+                "A pipeline has no outcome in transform, and a mean that uses it biases the fit. "
+                "Leave 'y' out of given, or use MultipleImputer."
+            )
+        sample = self._read(X, sample_weight, reset=True)
+        return self.fit_bounds(sample.x, sample.covariates, sample.weights)
+
+    def transform(self, X: Any) -> Any:
+        """Fill in the censored values."""
+        sample = self._read(X, reset=False)
+        return self._completed(sample.table, self.means(sample.x, sample.covariates))
+
+    def fit_bounds(
+        self,
+        x: Sequence[Censored],
+        covariates: Covariates,
+        weights: Array,
+        positive: Sequence[bool] | None = None,
+    ) -> CensoredImputer:
+        """`fit`, for values that have already been read."""
+        laws, positive = one_for_each(self.x_model, len(x)), positive or [False] * len(x)
+        dense = [has_density(law, column) for law, column in zip(laws, x)]
+        require_choice("tail", self.tail, (None, *TAILS))
+        if self.tail is not None and all(dense):
+            raise OptionError(f"tail= applies to step-function laws, such as {listing(_CURVES)}.")
+        self._limits = None
+        if "c" in read_given(self.given) and all(
+            c.limit is not None and np.ptp(c.limit) > 0 for c in x
+        ):
+            self._limits = Covariates.of(
+                np.column_stack([c.limit for c in x]), ["limit"] * len(x), weights
+            ).scaling  # type: ignore[misc]
+        own = self.conditioning(x, covariates)
+        self._joint = len(x) > 1 and all(dense)
+        if self._joint:
+            self.x_model_ = fit_chain(
+                choose_chain(laws, x, own, weights, positive)[0], x, own, weights
+            )
+            masses = [np.average(_past_the_data(column), weights=weights) for column in x]
+        else:
+            fitted = [self._fit_one(*each, own, weights) for each in zip(laws, x, positive)]
+            self.x_model_ = fitted[0] if len(x) == 1 else fitted
+            masses = [law.mass_beyond(c, own.matrix, weights) for law, c in zip(fitted, x)]
+        self.extrapolated_mass_ = masses[0] if len(x) == 1 else np.array(masses)
+        return self
+
+    def _fit_one(
+        self, law: Any, x: Censored, positive: bool, own: Covariates, weights: Array
+    ) -> Any:
+        if has_density(law, x):
+            fitted = fit_law(choose_law(law, x, own, weights, positive), x, own, weights)
+            if (x.left | x.right).any():
+                self._require_finite(
+                    fitted.mean(x.take(np.flatnonzero(x.left | x.right)[:1]), own.matrix[:1]),
+                    x,
+                    fitted.name,
+                )
+            return fitted
+        tail = self.tail or "weibull"
+        if is_survival_estimator(law):
+            return LearnedLaw(x, own, weights, tail, law)
+        if isinstance(law, str) and law in _CURVES:
+            return _CURVES[law](x, own, weights, tail)
+        if not hasattr(law, "predict"):
+            require_choice("x_model", law, dict.fromkeys([*NAMED, *_CURVES, "condis"]))
+        if self.tail not in (None, "drop"):
+            raise OptionError("CondiS stops at the last value, so its tail can only be 'drop'.")
+        return CondiS(x, own, weights, None if isinstance(law, str) else law)
+
+    def conditioning(self, x: Sequence[Censored], covariates: Covariates) -> Covariates:
+        """The covariates that `given` lets the law use."""
+        if not read_given(self.given) & {"z", "y"}:
+            covariates = covariates.select(np.array([0]))
+        if self._limits is None:
+            return covariates
+        limits = np.column_stack([np.ones(len(x[0])), *(np.asarray(column.limit) for column in x)])
+        return covariates.joined(Covariates(self._limits.apply(limits), self._limits))
+
+    def known(self, x: Censored) -> Censored:
+        """The bounds that `given` lets the mean use."""
+        if "bounds" in read_given(self.given):
+            return x
+        wide = x.unbounded()
+        return Censored(
+            *(np.where(x.exact, x.lower, end) for end in (wide.lower, wide.upper)), name=x.name
+        )
+
+    def means(self, x: Sequence[Censored], covariates: Covariates) -> list[Array]:
+        """`transform`, for values that have already been read."""
+        z, known = self.conditioning(x, covariates).matrix, [self.known(column) for column in x]
+        if self._joint or len(x) == 1:
+            values = self.x_model_.means(known, z)
+        else:
+            values = [law.mean(column, z) for law, column in zip(self.x_model_, known)]
+        for value, column in zip(values, x):
+            self._require_finite(value, column, "fitted")
+        return values
+
+    @staticmethod
+    def _require_finite(values: Array, x: Censored, law: str) -> None:
+        if not np.isfinite(values).all():
+            raise DataError(
+                f"The {law} law of {x.name} has so heavy a tail that it has no finite mean, so there "
+                "is none to impute. Use a lighter one, such as 'weibull' or 'lognormal'; model "
+                "the logarithm; or use multiple imputation."
+            )
+
+
+def _past_the_data(x: Censored) -> Array:
+    closed = ~(x.left | x.right)
+    top, bottom = x.upper[closed].max(initial=-np.inf), x.lower[closed].min(initial=np.inf)
+    return (x.right & (x.lower >= top)) | (x.left & (x.upper <= bottom))

@@ -1,0 +1,313 @@
+"""A joint law for several censored covariates: f(x1 | z) f(x2 | x1, z) and so on.
+
+Each law takes the earlier covariates, on their own scales, as further covariates. So normal
+and lognormal laws together make a multivariate normal.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+
+from censreg.censored import Censored
+from censreg.errors import ConvergenceError, DataError, OptionError
+from censreg.formula.design import Covariates, Design
+from censreg.laws import NPMLE, Law, LogNormal, Normal
+from censreg.likelihood.choice import choose_law
+from censreg.likelihood.fitted_law import Expectation, FittedLaw, Functions, fit_law
+from censreg.likelihood.law_terms import LawTerms
+from censreg.numerics import boxes
+from censreg.numerics.factors import Columns, Factor, IndexedFactor, Nodes
+from censreg.numerics.louis import Block, Piece, chunks, joint_log_density
+from censreg.numerics.quadrature import ROUGH, Rule
+from censreg.numerics.scaling import Scaling
+from censreg.typing import Array
+
+MAX_COVARIATES = 12
+#: Nodes are stored between passes, and this many values take 1.6 GB.
+MAX_STORED = 200_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """The laws, with the scaling of each one's covariates and rough parameters."""
+
+    laws: list[Law]
+    scalings: list[Scaling]
+    start: Array
+    #: Each covariate's name, and the centre and spread of its values on its law's scale.
+    names: list[str]
+    centres: Array
+    spreads: Array
+    #: Each law's standard deviation about its index, which sets the scale of a search.
+    widths: Array
+
+    @property
+    def name(self) -> str:
+        """The laws' names."""
+        return ", ".join(dict.fromkeys(law.name for law in self.laws))
+
+    @property
+    def normal(self) -> bool:
+        """Whether the covariates are jointly normal on their laws' scales."""
+        return all(type(law) in (Normal, LogNormal) for law in self.laws)
+
+    @property
+    def parts(self) -> list[slice]:
+        """Where each law's parameters lie among the chain's."""
+        sizes = [len(law.parameter_names(s.names)) for law, s in zip(self.laws, self.scalings)]
+        ends = np.cumsum([0, *sizes])
+        return [slice(*pair) for pair in pairwise(ends)]
+
+    def parameter_names(self, covariates: Sequence[str]) -> list[str]:
+        """Names of all the parameters."""
+        return [
+            f"{name}: {own}"
+            for name, law, scaling in zip(self.names, self.laws, self.scalings)
+            for own in law.parameter_names(scaling.names)
+        ]
+
+    def to_user(self, scaling: Scaling) -> Array:
+        """As for one law."""
+        return block_diag(*(law.to_user(s) for law, s in zip(self.laws, self.scalings)))
+
+    def penalty(self, z: Array) -> Array:
+        """As for one law."""
+        widths = (len(scaling.names) for scaling in self.scalings)
+        return block_diag(*(law.penalty(np.empty((0, w))) for law, w in zip(self.laws, widths)))
+
+
+def choose_chain(
+    laws: Any,
+    x: Sequence[Censored],
+    covariates: Covariates,
+    weights: Array,
+    positive: Sequence[bool],
+) -> tuple[Chain, list[Array]]:
+    """Settle each law in turn, with the earlier covariates filled in; return those fills too."""
+    if len(x) > MAX_COVARIATES:
+        raise DataError(
+            f"There are {len(x)} censored covariates, and a joint law takes up to "
+            f"{MAX_COVARIATES}. Use fewer, or method='complete_case'."
+        )
+    chosen, scalings, starts, filled, moments = [], [], [], [], []
+    for wanted, column, known in zip(laws, x, positive):
+        if wanted in ("km", "npmle") or isinstance(wanted, NPMLE):
+            raise OptionError(
+                "A stratified law cannot depend on another censored covariate. Use 'cox' or 'spline'."
+            )
+        law = choose_law(wanted, column, covariates, weights, known)
+        vector = fit_law(law, column, covariates, weights, tolerance=0.1).vector
+        terms = LawTerms(law, column, covariates.matrix, accuracy=ROUGH)
+        t, variance = terms.natural_moments(vector)
+        residual = t - covariates.matrix @ np.linalg.lstsq(covariates.matrix, t, rcond=None)[0]
+        own = Covariates.of(
+            t[:, None], [f"log {column.name}" if law.positive else column.name], weights
+        )
+        width = np.sqrt(np.average(residual**2 + variance, weights=weights))
+        chosen.append(law)
+        scalings.append(covariates.scaling)
+        starts.append(vector)
+        moments.append([own.scaling.center[1], own.scaling.spread[1], width])
+        filled.append(np.exp(t) if law.positive else t)
+        covariates = covariates.joined(own)
+    names = [column.name for column in x]
+    return Chain(chosen, scalings, np.concatenate(starts), names, *np.transpose(moments)), filled
+
+
+class ChainTerms:
+    """A chain's terms in a likelihood, on given rows; its parameters begin at `start`."""
+
+    def __init__(self, chain: Chain, x: Sequence[Censored], z: Array, start: int = 0) -> None:
+        self.chain, self.x = chain, x
+        self.positive = [law.positive for law in chain.laws]
+        self.lower, self.upper = np.moveaxis([law.bounds(c) for law, c in zip(chain.laws, x)], 1, 0)
+        self.factors: list[Factor] = []
+        for j, (law, part) in enumerate(zip(chain.laws, chain.parts)):
+            earlier = [
+                partial(_standardised, k, chain.centres[k], chain.spreads[k]) for k in range(j)
+            ]
+            columns = Columns(np.hstack([z, np.zeros((len(z), j))]), earlier)
+            predictors = law.predictors(columns, start + part.start)
+            self.factors.append(IndexedFactor(law, partial(_natural, j), predictors))
+
+    def jacobian(self, weights: Array) -> Array:
+        """What turns the densities of exact values on the log scale into densities of X."""
+        logged = (self.lower == self.upper) & np.array(self.positive)[:, None]
+        return -np.where(logged, self.lower, 0).sum(axis=0) * weights
+
+    def entry_bounds(self) -> tuple[Array, Array] | None:
+        """The box that every row had to be in, if there is delayed entry."""
+        if all(x.entry is None for x in self.x):
+            return None
+        ends = [law.bounds(x.unbounded()) for law, x in zip(self.chain.laws, self.x)]
+        return np.array([low for low, _ in ends]), np.array([high for _, high in ends])
+
+    def block(
+        self,
+        params: Array,
+        weights: Array,
+        effort: int,
+        others: Sequence[Factor] = (),
+        normal: bool = True,
+        bounds: tuple[Array, Array] | None = None,
+        rng: np.random.Generator | None = None,
+    ) -> Block:
+        """Nodes adapted at `params`, which then stay fixed.
+
+        `normal` says that `others` are normal in the covariates. With `rng`, the nodes are a
+        weighted random sample in every row.
+        """
+        factors, (lower, upper) = [*others, *self.factors], bounds or (self.lower, self.upper)
+        open_count = (lower < upper).sum(axis=0)
+        if open_count[weights != 0].sum() * 32 * effort * len(lower) > 4 * MAX_STORED:
+            raise DataError(
+                "These rows and censored covariates need more memory for their integrals than the "
+                "limit of 1.6 GB. Use fewer of either, or method='complete_case'."
+            )
+        stored = []
+        for d in np.unique(open_count[weights != 0]):
+            rows = np.flatnonzero((open_count == d) & (weights != 0))
+            lay = partial(
+                self._lay, params, factors, lower, upper, effort, normal and self.chain.normal, rng
+            )
+            per_row = (
+                [1, 3, 40][d] if normal and self.chain.normal and d < 3 and not rng else 32 * effort
+            )
+            with np.errstate(all="ignore"):
+                stored += [lay(rows[part]) for part in chunks(len(rows), per_row, factors)]
+        return Block(factors, partial(_weigh, factors, stored), weights)
+
+    def _lay(
+        self,
+        params: Array,
+        factors: Sequence[Factor],
+        lower: Array,
+        upper: Array,
+        effort: int,
+        normal: bool,
+        rng: np.random.Generator | None,
+        rows: Array,
+    ) -> tuple[Nodes, Array]:
+        """Nodes and log weights for rows that have the same number of censored values."""
+        lower, upper = lower[:, rows], upper[:, rows]
+        hidden = np.nonzero((lower < upper).T)[1].reshape(len(rows), -1).T
+
+        def nodes_at(points: Array) -> Nodes:
+            natural = np.repeat(lower[:, None], points.shape[1], axis=1)
+            natural[hidden, :, np.arange(len(rows))] = points.transpose(0, 2, 1)
+            return Nodes(rows, list(natural), self.positive)
+
+        if not len(hidden):
+            return Nodes(rows, list(lower[:, None]), self.positive), np.zeros((1, len(rows)))
+        low, high = (np.take_along_axis(ends, hidden, axis=0) for ends in (lower, upper))
+        scale = self.chain.widths[hidden]
+        inset = np.minimum(scale / 2, (high - low) / 2)
+        centre = np.clip(self.chain.centres[hidden], low + inset, high - inset)
+        try:
+            shape = boxes.approximate(
+                lambda points: joint_log_density(factors, params, nodes_at(points)),
+                low, high, centre, scale, 1 if normal else 3,
+            )  # fmt: skip
+        except np.linalg.LinAlgError:
+            raise ConvergenceError(
+                "An integral over the censored values did not converge."
+            ) from None
+        if len(hidden) <= boxes.PRODUCT_DIMENSIONS and rng is None:
+            count = int((10 if normal or len(hidden) > 1 else 24) * 1.5 ** np.log2(effort) + 2)
+            points, log_weights = boxes.product_points(*shape, low, high, count, normal)
+        else:
+            # Shifts come from the row's own values, so the order of the rows plays no part.
+            key = np.round(((shape[0] - centre) / scale).sum(axis=0) * 30)
+            shifts = (
+                key * np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37])[: len(hidden), None]
+            )
+            shifts = shifts if rng is None else rng.random(low.shape)
+            points, log_weights = boxes.sampled_points(
+                *shape, low, high, 16 * effort, shifts, normal
+            )
+        return nodes_at(points), log_weights
+
+    def draw(
+        self, params: Array, rng: np.random.Generator, others: Sequence[Factor], normal: bool
+    ) -> list[Array]:
+        """One draw of every censored value, by resampling a weighted sample."""
+        values = np.array([x.lower for x in self.x])
+        censored = (self.lower < self.upper).any(axis=0).astype(float)
+        with np.errstate(all="ignore"):
+            for piece in self.block(params, censored, 4, others, normal, rng=rng).pieces(params):
+                totals, columns = np.cumsum(piece.rule.weights, axis=0), np.arange(len(piece.rows))
+                pick = (totals[:-1] < rng.random(len(columns))).sum(axis=0)
+                values[:, piece.rows] = [x[pick, columns] for x in piece.nodes.x]
+        return [np.clip(value, x.lower, x.upper) for value, x in zip(values, self.x)]
+
+
+def _natural(number: int, nodes: Nodes) -> Array:
+    return nodes.natural[number]
+
+
+def _standardised(number: int, centre: float, spread: float, nodes: Nodes) -> Array:
+    t = nodes.natural[number]
+    return nodes.remember(t, lambda: (t - centre) / spread)
+
+
+def _weigh(
+    factors: Sequence[Factor], stored: Sequence[tuple[Nodes, Array]], params: Array
+) -> Iterator[Piece]:
+    for kept, log_weights in stored:
+        # A fresh view, so that what is worked out for one pass is not kept with the nodes.
+        nodes = Nodes(kept.rows, kept.natural, kept.positive)
+        rule = Rule.weighing(joint_log_density(factors, params, nodes) + log_weights)
+        yield Piece(nodes.rows, nodes, rule)
+
+
+class FittedChain(list[FittedLaw]):
+    """The fitted laws of several censored covariates, each given those before it."""
+
+    def __init__(self, chain: Chain, vector: Array, covariance: Array, influence: Array) -> None:
+        super().__init__(
+            FittedLaw(law, scaling, vector[part], covariance[part, part], influence[:, part])
+            for law, scaling, part in zip(chain.laws, chain.scalings, chain.parts)
+        )
+        self.chain, self.name = chain, chain.name
+        self.vector, self.covariance, self.influence = vector, covariance, influence
+
+    @property
+    def params(self) -> pd.Series:
+        """Every law's parameters."""
+        return pd.concat([law.params for law in self], keys=self.chain.names)
+
+    def expect(
+        self,
+        x: Sequence[Censored],
+        z: Array,
+        functions: Functions,
+        count: int,
+        gradients: bool = False,
+    ) -> Expectation:
+        """Average functions of all the covariates within each censored row's bounds."""
+        terms = ChainTerms(self.chain, x, z)
+        found = Expectation.blank(count, len(z), len(self.vector) if gradients else None)
+        censored = (terms.lower < terms.upper).any(axis=0).astype(float)
+        with np.errstate(all="ignore"):
+            for piece in terms.block(self.vector, censored, 8, normal=False).pieces(self.vector):
+                found.add(piece, np.array(functions(piece.nodes)), terms.factors, self.vector)
+        return found
+
+    def average(
+        self, design: Design, functions: Functions, count: int, gradients: bool = False
+    ) -> Expectation:
+        """`expect`, for the rows of a design."""
+        return self.expect(design.x, design.covariates["x"].matrix, functions, count, gradients)
+
+    def means(self, x: Sequence[Censored], z: Array) -> list[Array]:
+        """The mean of each covariate, given the bounds of all of them."""
+        values = self.expect(x, z, lambda nodes: nodes.x, len(x)).values
+        return [np.clip(value, column.lower, column.upper) for value, column in zip(values, x)]

@@ -1,0 +1,146 @@
+"""One interface to the joint likelihood, for one censored covariate or several."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from censreg.errors import OptionError, require_choice
+from censreg.formula.design import Design
+from censreg.laws import NAMED, Law
+from censreg.likelihood.chain import Chain, FittedChain, choose_chain
+from censreg.likelihood.choice import choose_law
+from censreg.likelihood.fitted_law import FittedLaw
+from censreg.likelihood.joint import Joint
+from censreg.likelihood.search import JointFit, fit_joint, fit_two_stage, usable_complete_cases
+from censreg.likelihood.several import Several
+from censreg.numerics.louis import Likelihood
+from censreg.numerics.sandwich import Sampling
+from censreg.outcomes.base import OrdinaryFit, Outcome
+from censreg.typing import Array
+
+
+def one_for_each(x_model: Any, count: int) -> list[Any]:
+    """An `x_model` as a list with one entry per censored covariate."""
+    if not isinstance(x_model, list | tuple):
+        return [x_model] * count
+    if len(x_model) != count:
+        raise OptionError(f"x_model lists {len(x_model)} laws for {count} censored covariates.")
+    return list(x_model)
+
+
+def check_laws(x_model: Any, count: int, others: Sequence[str] = ()) -> None:
+    """Refuse an `x_model` that has no density, unless it is among `others`."""
+    for law in one_for_each(x_model, count) if count or isinstance(x_model, list) else [x_model]:
+        if not isinstance(law, Law):
+            require_choice("x_model", law, (*NAMED, *others))
+
+
+class JointModel:
+    """An outcome and its covariates' laws, with every setting taken from the data.
+
+    The parameters are the coefficients, the outcome's shapes, then the laws'.
+    """
+
+    law: Law | Chain
+
+    def __init__(self, outcome: Outcome, design: Design, x_model: Any) -> None:
+        self.outcome, self.design = outcome.parametric(design)
+        laws, covariates = one_for_each(x_model, len(design.x)), design.covariates["x"]
+        positive, weights = design.needs_positive(), design.law_weights
+        if len(laws) == 1:
+            self.law = choose_law(laws[0], design.x[0], covariates, weights, positive[0])
+        else:
+            self.law, self._filled = choose_chain(laws, design.x, covariates, weights, positive)
+        self.n_coefficients, self.n_outcome = design.exog.shape[1], self.outcome.size(self.design)
+
+    def resampled(self, counts: Array) -> JointModel:
+        """The same model on a bootstrap sample."""
+        other = copy.copy(self)
+        other.design = self.design.reweighted(counts)
+        return other
+
+    def fit(
+        self,
+        complete: OrdinaryFit | None = None,
+        stages: int = 1,
+        em: bool = False,
+        start: Array | None = None,
+    ) -> JointFit:
+        """Find the maximum; the complete-case fit, if given, is a place to start."""
+        outcome, design, law = self.outcome, self.design, self.law
+        if start is None and (complete is None or complete.outcome is not outcome):
+            complete = usable_complete_cases(outcome, design)
+        if isinstance(law, Chain):
+            if stages == 2 or em:
+                raise OptionError(
+                    "With several censored covariates, leave out stages and algorithm."
+                )
+            if start is None:
+                start = np.concatenate([outcome.fit(design.filled(self._filled)).params, law.start])
+            return Several.joint(outcome, design, law).maximum(start, self.n_outcome)
+        if stages == 2:
+            return fit_two_stage(outcome, design, law, complete, em)
+        return fit_joint(outcome, design, law, complete, em, start)
+
+    def integrator(self) -> Joint | Several:
+        """What integrates over the censored values, and can draw them."""
+        if isinstance(self.law, Chain):
+            return Several.joint(self.outcome, self.design, self.law)
+        return Joint(self.outcome, self.design, self.law)
+
+    def likelihood(self, near: Array) -> Likelihood:
+        """The likelihood, accurate about the parameters `near`."""
+        integrator = self.integrator()
+        return integrator if isinstance(integrator, Joint) else integrator.adapted(near)
+
+    def draw(
+        self, integrator: Joint | Several, params: Array, rng: np.random.Generator
+    ) -> list[Array]:
+        """One draw of each censored value; a subject's rows share the draw made for the subject."""
+        values = integrator.draw(params, rng)
+        groups = self.design.groups
+        if groups is None or not self.outcome.models_groups:
+            return values
+        leads = np.flatnonzero(self.outcome.unit_weights(self.design)[0])
+        lead_of = np.zeros(groups.max() + 1, int)
+        lead_of[groups[leads]] = leads
+        return [value[lead_of[groups]] for value in values]
+
+    def covariance(self, found: JointFit, sampling: Sampling | None) -> Array:
+        """The covariance of every parameter: a sandwich if `sampling` is given."""
+        if sampling is None and found.covariance is not None:
+            return found.covariance
+        return (sampling or Sampling()).covariance(found.influence) + found.prior_covariance
+
+    def fitted_law(
+        self, params: Array, covariance: Array, influence: Array
+    ) -> FittedLaw | FittedChain:
+        """The laws' part of a fit."""
+        own = slice(self.n_outcome, None)
+        parts = (params[own], covariance[own, own], influence[:, own])
+        if isinstance(self.law, Chain):
+            return FittedChain(self.law, *parts)
+        return FittedLaw(
+            self.law, self.design.covariates["x"].scaling, *parts, unit=self.design.x[0].size
+        )
+
+    @property
+    def names(self) -> list[str]:
+        """The name of every parameter."""
+        law_names = self.law.parameter_names(self.design.covariates["x"].scaling.names)
+        shapes = self.outcome.unconstrained_names
+        return [*self.design.scaling.names, *shapes, *(f"x_model: {name}" for name in law_names)]
+
+    @property
+    def to_user(self) -> Array:
+        """The matrix that puts every parameter in the data's units, shapes unconstrained."""
+        return block_diag(
+            self.design.scaling.to_user,
+            np.eye(len(self.outcome.shape_names)),
+            self.law.to_user(self.design.covariates["x"].scaling),
+        )
