@@ -3,7 +3,15 @@
 from dataclasses import dataclass
 from itertools import product
 
-from censreg.simulate import Huntington, Study, literature
+from censreg.simulate import (
+    Analytes,
+    Huntington,
+    OtherOutcome,
+    Study,
+    Switch,
+    Trajectory,
+    literature,
+)
 
 STUDIES = {}
 #: The default method was tuned on the first three, and is judged on all five.
@@ -134,3 +142,98 @@ def published_complete_case():
     for mechanism, share in product("abcdef", (0.25, 0.75)):
         design = literature.complete_case(mechanism, share)
         yield Cell(f"{mechanism} {share}", design, methods, 400, 1000, list(design.truth))
+
+
+@study
+def imputation():
+    """The right law."""
+    cmi, mi = ({"method": m, "x_model": "weibull"} for m in ("cmi", "mi"))
+    mi["n_imputations"] = 20
+    yield simple({"cmi": cmi, "mi": mi}, 1000, 1000)
+    for outcome in ("logit", "poisson"):
+        yield simple({"mi": mi}, 1000, 1000, outcome=outcome)
+
+
+@study
+def published_conditional_mean():
+    laws = ("lognormal", "loglogistic", "weibull", "exponential")
+    methods = {law: {"method": "cmi", "x_model": law} for law in laws}
+    methods["lognormal with y"] = methods["lognormal"] | {"given": ("bounds", "z", "y")}
+    yield Cell("rate 0.7", literature.conditional_mean(), methods, 1000, 1000)
+
+
+@study
+def published_cox_tail():
+    """Bias and spread only, so a token bootstrap serves."""
+    options = {"method": "cmi", "x_model": "cox", "cov_kwds": {"n_resamples": 20}}
+    methods = {tail: options | {"tail": tail} for tail in ("weibull", "drop")}
+    for rate in (0.5, 2.9, 20):
+        yield Cell(f"rate {rate}", literature.cox_tail(rate), methods, 2000, 300)
+
+
+@study
+def semiparametric():
+    """Laws of X that no parametric family here fits, on designs that each model identifies."""
+    for law, censoring, share in [
+        ("cox", "exponential", 0.5),
+        ("aft", "exponential", 0.5),
+        ("km", "exponential", 0.5),
+        ("npmle", "visits", 0.05),
+    ]:
+        design = Study(f"two_humped_{law}".replace("npmle", "km"), censoring, share)
+        options = mle(law, x_formula="1") if law in ("km", "npmle") else mle(law)
+        plain = {} if law == "npmle" else {"complete_case": {"method": "complete_case"}}
+        yield Cell(f"{law} {censoring}", design, {law: options} | plain, 800, 400)
+
+
+@study
+def analytes():
+    for outcome, (count, replicates) in product(BOTH, [(3, 400), (8, 150)]):
+        design = Analytes(count, outcome=outcome)
+        yield Cell(
+            f"{outcome} {count}",
+            design,
+            {"mle": mle("lognormal")},
+            800,
+            replicates,
+            list(design.truth),
+        )
+
+
+@study
+def other_outcomes():
+    methods = {
+        "auto": {},
+        "mle": mle("weibull"),
+        "mi": {"method": "mi", "x_model": "weibull", "n_imputations": 10},
+    }
+    for outcome in ("tobit", "aft", "phreg", "nls", "mixedlm"):
+        slow = outcome in ("nls", "mixedlm")
+        yield Cell(
+            outcome,
+            OtherOutcome(outcome),
+            methods,
+            300 if outcome == "mixedlm" else 600,
+            250 if slow else 600,
+        )
+    yield Cell("mixedlm, linear trajectory", Trajectory(linear=True), ["ace"], 300, 1000)
+
+
+@study
+def switch():
+    """With after(): the likelihood, and the doubly robust estimator with either model wrong."""
+    yield Cell("visits", Switch(), {"mle": mle("weibull", algorithm="em")}, 500, 150)
+    wrong_law = {"x_model": "exponential", "x_formula": "1"}
+    methods = {
+        "aipw, law wrong": {"method": "aipw", "c_formula": "time + status + z", **wrong_law},
+        "aipw, weights wrong": {"method": "aipw", "x_model": "weibull", "c_formula": "1"},
+        "aipw, both wrong": {"method": "aipw", "c_formula": "1", **wrong_law},
+    }
+    yield Cell("some dated", Switch(dated=True), methods, 600, 100)
+
+
+@study
+def threshold():
+    kinds = {k: {"method": "threshold", "kind": k} for k in ("deletion", "complete", "residual")}
+    yield Cell("X free of Z", literature.review(1.5), kinds, 1000, 1000)
+    yield Cell("X depends on Z", literature.cox_tail(0.5), kinds, 1000, 1000)

@@ -4,9 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from censreg import datasets, laws, simulate
-    from censreg.api import glm, logit, negativebinomial, ols, poisson, probit
+    from censreg import datasets, diagnostics, laws, simulate
+    from censreg.api import (
+        aft,
+        glm,
+        logit,
+        mixedlm,
+        negativebinomial,
+        nls,
+        ols,
+        phreg,
+        poisson,
+        probit,
+        tobit,
+    )
     from censreg.censored import Censored
+    from censreg.diagnostics import bounds, check, compare, reverse_test, sensitivity
     from censreg.errors import (
         CensregError,
         CensregWarning,
@@ -26,10 +39,11 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-_SUBMODULES = ("datasets", "laws", "simulate")
+_SUBMODULES = ("datasets", "diagnostics", "laws", "simulate")
 _EXPORTS = {
-    "api": "glm logit negativebinomial ols poisson probit",
+    "api": "aft glm logit mixedlm negativebinomial nls ols phreg poisson probit tobit",
     "censored": "Censored",
+    "diagnostics": "bounds check compare reverse_test sensitivity",
     "errors": "CensregError CensregWarning ConvergenceError DataError FormulaError "
     "NotApplicableError OptionError",
     "estimators.formula": "CensoredClassifier CensoredRegressor",

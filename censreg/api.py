@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import re
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from censreg.errors import OptionError, listing
+from censreg.errors import FormulaError, OptionError, listing
 from censreg.formula.namespace import caller_scope
 from censreg.formula.recipe import freeze
+from censreg.formula.syntax import after, term_labels
 from censreg.methods import METHODS, model_class
 from censreg.methods.base import Model, Problem
 from censreg.numerics.resampling import Runner
 from censreg.outcomes.base import Outcome
+from censreg.outcomes.censored import AFT, Tobit
+from censreg.outcomes.cox import Cox
 from censreg.outcomes.families import by_name, from_family
+from censreg.outcomes.mixed import Mixed
+from censreg.outcomes.nonlinear import Nonlinear
+from censreg.outcomes.normal import NormalOutcome
+from censreg.outcomes.switch import SwitchingCox
 from censreg.reading.table import Table
 
 _RUN_OPTIONS = ("random_state", "n_jobs", "progress")
@@ -94,14 +103,109 @@ def glm(formula: str, data: Any, method: str = "auto", family: Any = None, **opt
     return build(from_family(family), formula, data, method, options)
 
 
+def nls(
+    formula: str,
+    data: Any,
+    method: str = "auto",
+    *,
+    start: Mapping[str, float],
+    mean: Any = None,
+    **options: Any,
+) -> Model:
+    """Normal regression with any mean. The other arguments are those of `ols`.
+
+    The right of the formula is Python, as in ``"y ~ a + b * np.tanh(c * cens(w, d))"``,
+    and `start` names each parameter with a starting value. With a callable `mean`, the
+    right lists its arguments instead: ``"y ~ cens(w, d) + age"`` calls
+    ``mean(x, age, **parameters)``, which must broadcast as NumPy does.
+    """
+    if not (
+        isinstance(start, Mapping) and start and all(str(name).isidentifier() for name in start)
+    ):
+        raise OptionError("start must map each parameter's name to a value, as in {'a': 1.0}.")
+    names = {}
+    if mean is not None:
+        arguments = [term for term in term_labels(formula) if term != "Intercept"]
+        arguments += [f"{name}={name}" for name in start]
+        formula, names = (
+            f"{formula.partition('~')[0]}~ mean({', '.join(arguments)})",
+            {"mean": mean},
+        )
+    start = {name: float(value) for name, value in start.items()}
+    return build(Nonlinear(), formula, data, method, options, names, start)
+
+
+def tobit(formula: str, data: Any, method: str = "auto", **options: Any) -> Model:
+    """Linear regression of a censored outcome, as in ``"cens(y, below=0) ~ x"``.
+
+    The arguments are those of `ols`.
+    """
+    return build(Tobit(), formula, data, method, options)
+
+
+def aft(
+    formula: str, data: Any, method: str = "auto", dist: str = "weibull", **options: Any
+) -> Model:
+    """Accelerated failure time regression, as in ``"cens(time, status) ~ x"``.
+
+    `dist` is "weibull", "lognormal" or "loglogistic", and `entry` a delayed entry. The left
+    may also name a scikit-survival structured array. The other arguments are those of `ols`.
+    """
+    return build(AFT(dist), formula, data, method, options)
+
+
+def phreg(
+    formula: str, data: Any, method: str = "auto", ties: str = "breslow", **options: Any
+) -> Model:
+    """Cox regression, with the outcome as for `aft`, `strata`, and "breslow" or "efron" `ties`.
+
+    The term ``after(cens(...))`` is 0 before a censored time and 1 after it.
+    """
+    if not re.search(r"\bafter\s*\(", str(formula)):
+        return build(Cox(ties), formula, data, method, options)
+    if len(re.findall(r"\bafter\s*\(\s*cens\b", formula)) != formula.partition("~")[2].count(
+        "cens("
+    ):
+        raise FormulaError("With after(), write every censored covariate as after(cens(...)).")
+    return build(SwitchingCox(ties), formula, data, method, options, {"after": after})
+
+
+def mixedlm(
+    formula: str,
+    data: Any,
+    method: str = "auto",
+    *,
+    groups: Any,
+    re_formula: str | None = None,
+    **options: Any,
+) -> Model:
+    """A linear mixed model, fitted by maximum likelihood. The other arguments are those of `ols`.
+
+    `groups` gives each row's subject. `re_formula` lists the random effects, such as
+    ``"~time"``; by default there is an intercept. Their covariance is the results' `cov_re`.
+    """
+    if groups is None:
+        raise OptionError("mixedlm needs groups=, the subject of each row.")
+    options = {**options, "groups": groups}
+    return build(NormalOutcome(), formula, data, method, options, re_formula=re_formula or "1")
+
+
 def build(
-    outcome: Outcome, formula: str, data: Any, method: str, options: Mapping[str, Any]
+    outcome: Outcome,
+    formula: str,
+    data: Any,
+    method: str,
+    options: Mapping[str, Any],
+    names: Mapping[str, Any] | None = None,
+    start: Mapping[str, float] | None = None,
+    re_formula: str | None = None,
 ) -> Model:
     """Read the data once, and hand it to the method. A model function must call this directly."""
-    cls, own = model_class(method), dict(options)
+    cls, own = model_class(method, outcome), dict(options)
     scope = own.pop("eval_env", None)
     if not isinstance(scope, Mapping | None):
         raise OptionError("eval_env must be a dict of the names that the formula uses.")
+    scope = ChainMap(dict(names or {}), caller_scope(2) if scope is None else scope)  # type: ignore[arg-type]
     runner = Runner(**{key: own.pop(key) for key in _RUN_OPTIONS if key in own})
     row_options = {key: own.pop(key) for key in _ROW_OPTIONS if key in own}
     per_row = {key: own.pop(key, None) for key in ("weights", "groups", *outcome.row_options)}
@@ -109,15 +213,20 @@ def build(
         if option not in cls.defaults:
             raise _misplaced(option, method, outcome)
     formulas = {key: own.get(f"{key}_formula") for key in ("x", "c")}
+    formulas |= {} if re_formula is None else {"re": re_formula}
     table = Table(data)
     recipe, design, response = freeze(
         formula,
         table,
-        caller_scope(2) if scope is None else scope,
+        scope,
         formulas,
         per_row,
+        intercept=outcome.has_intercept,
+        start=start,
         **row_options,
     )
+    if re_formula is not None:
+        outcome = Mixed(design.covariates["re"].scaling, "Intercept" in term_labels(re_formula))
     design = replace(design, y=outcome.read(response))
     return cls(Problem(recipe, design, outcome, runner, table), **own)
 

@@ -93,7 +93,8 @@ class Censored:
     def recorded(self) -> Array:
         """The exact value, the one finite bound, or the midpoint of an interval."""
         low = np.where(self.left, self.upper, self.lower)
-        return low + (np.where(self.right, low, self.upper) - low) / 2
+        with np.errstate(invalid="ignore"):
+            return low + (np.where(self.right, low, self.upper) - low) / 2
 
     @cached_property
     def side(self) -> str | None:
@@ -112,7 +113,7 @@ class Censored:
     @property
     def size(self) -> float:
         """The typical size of the values, for putting them on a scale near one."""
-        return float(np.abs(self.recorded).mean()) or 1.0
+        return float(np.abs(np.nan_to_num(self.recorded)).mean()) or 1.0
 
     def counts(self) -> dict[str, int]:
         """Number of exact, left-, right- and interval-censored rows."""

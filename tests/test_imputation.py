@@ -130,7 +130,7 @@ def test_cox_means_with_a_continuous_covariate_match_scikit_survivals_curves():
     ],
     ids=lambda law: str(law)[:12],
 )
-def test_flexible_laws_track_the_true_mean(law, side):
+def test_flexible_laws_predict_nearly_as_well_as_the_right_one(law, side):
     data = Study(share=0.4, side=side).sample(1500, 0)
     X, censored = data[["w", "delta", "z"]], data["delta"] == 0
     imputer = CensoredImputer("w", "delta", side=side, x_model=law).fit(X)
@@ -138,7 +138,8 @@ def test_flexible_laws_track_the_true_mean(law, side):
         censored, 0
     ]
     filled = imputer.transform(X)[:, 0]
-    assert np.sqrt(np.mean((filled[censored] / truth - 1) ** 2)) < 0.1
+    errors = [np.std(values - data["x"][censored]) for values in (filled[censored], truth)]
+    assert errors[0] < 1.1 * errors[1]
     assert (filled[~censored] == data["w"][~censored]).all()
     far = pd.DataFrame({"w": [30.0 if side == "right" else 1e-5], "delta": 0, "z": 4.0})
     value = imputer.transform(far)[0, 0]

@@ -3,6 +3,30 @@
 This module only re-exports, and nothing in the package imports it.
 """
 
-from censreg.api import glm, logit, negativebinomial, ols, poisson, probit
+from censreg.api import (
+    aft,
+    glm,
+    logit,
+    mixedlm,
+    negativebinomial,
+    nls,
+    ols,
+    phreg,
+    poisson,
+    probit,
+    tobit,
+)
 
-__all__ = ["glm", "logit", "negativebinomial", "ols", "poisson", "probit"]
+__all__ = [
+    "aft",
+    "glm",
+    "logit",
+    "mixedlm",
+    "negativebinomial",
+    "nls",
+    "ols",
+    "phreg",
+    "poisson",
+    "probit",
+    "tobit",
+]

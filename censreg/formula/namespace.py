@@ -52,8 +52,12 @@ class Resolver:
     Columns get aliases, so that one named ``C`` or ``I`` hides no function.
     """
 
-    def __init__(self, table: Table, scope: Mapping[str, Any]) -> None:
-        self.table, self.scope = table, ChainMap({}, scope, {"np": np})  # type: ignore[arg-type]
+    def __init__(
+        self, table: Table, scope: Mapping[str, Any], parameters: Mapping[str, float]
+    ) -> None:
+        for name in set(parameters) & set(table.names):
+            raise FormulaError(f"{name!r} is both a parameter and a column. Rename the parameter.")
+        self.table, self.scope = table, ChainMap({**table.records, **parameters}, scope, {"np": np})  # type: ignore[arg-type]
         self.namespace = Namespace()
         #: From each alias to its column's name.
         self.columns: dict[str, Any] = {}
@@ -80,6 +84,16 @@ class Resolver:
         elif quoted or not (name in _PATSY or hasattr(builtins, name)):
             raise FormulaError(self.table.absence(name))
         return name
+
+    def record(self, name: str) -> tuple[str, str] | None:
+        """The aliases of the time and the event, if a name is a scikit-survival outcome."""
+        value = None if name in self.table else self.scope.get(name)
+        if not (isinstance(value, np.ndarray) and len(value.dtype.names or ()) == 2):
+            return None
+        event, time = (f"{name}[{field!r}]" for field in value.dtype.names or ())
+        for label, field in zip((event, time), value.dtype.names or ()):
+            self.outside[label] = self.table.aligned(value[field], label)
+        return self.alias(time), self.alias(event)
 
     def function(self, name: str) -> None:
         """Capture a name that the formula calls."""

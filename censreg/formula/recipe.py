@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from censreg.censored import Censored
-from censreg.errors import FormulaError, OptionError, require_choice
+from censreg.errors import DataError, FormulaError, OptionError, require_choice, which_rows
 from censreg.formula.covariates import CovariateRecipe, constant_within, default_terms
 from censreg.formula.design import Design
 from censreg.formula.namespace import Resolver
+from censreg.formula.nonlinear import NonlinearMean
 from censreg.formula.response import Response, read_response
 from censreg.formula.rows import RowReader, Rows
 from censreg.formula.syntax import CensCall, Expression, Parser, Term, holds_x, true_name
@@ -29,7 +30,7 @@ from censreg.typing import Array
 #: Per-row options that hold labels; the others hold numbers.
 _LABEL_OPTIONS = ("groups", "strata")
 #: Per-row options that a prediction needs again.
-_PREDICTION_OPTIONS = ("offset", "exposure")
+_PREDICTION_OPTIONS = ("offset", "exposure", "strata")
 
 
 @dataclass(eq=False)
@@ -51,9 +52,12 @@ class Recipe:
     response_name: str
     #: Pairs of a censored covariate and a column that looks like its undeclared entry.
     likely_entries: list[tuple[str, str]] = field(default_factory=list)
+    mean: NonlinearMean | None = None
+    #: The labels of a Cox model's strata.
+    strata: Any = None
 
-    def design(self, data: Any, **options: Any) -> Design:
-        """The design of new rows, which need no outcome. Rows with a gap are left out."""
+    def read(self, data: Any, **options: Any) -> Rows:
+        """New rows, which need no outcome. Rows with a gap are left out."""
         table, extras = Table(data), {}
         for key in _PREDICTION_OPTIONS:
             given = self.options.get(key) if options.get(key) is None else options[key]
@@ -65,10 +69,40 @@ class Recipe:
         for terms in all_terms:
             terms.require_row_wise([f for f in terms.factors if not f.true_values])
         aliases = {a: None for terms in all_terms for f in terms.factors for a in f.columns}
-        rows = self.reader.read(table, aliases, self.calls, extras)
-        raw = {terms: _partial(terms, rows) for terms in all_terms}
+        return self.reader.read(table, aliases, self.calls, extras)
+
+    def levels(self, alias: str) -> list[Any] | None:
+        """The levels of a column that enters as categories."""
+        column, terms = self.terms.columns[alias], self.terms
+        coded = any(terms.is_categorical(f) and f.columns == [alias] for f in terms.factors)
+        few = column.dtype.kind not in "if" or (coded and column.nunique() <= 50)
+        return list(pd.factorize(column, sort=True)[1]) if few else None
+
+    def with_columns(self, design: Design, columns: Mapping[str, Any]) -> Design:
+        """A design whose terms are evaluated on other values of the observed columns."""
+        if self.mean is not None:
+            return self.mean.placed_in(design, columns)
+        raw = self.terms.products(self.terms.observed_values(columns, design.labels), len(design))
+        varying = VaryingColumns.of(self.terms, self.scaling, raw, columns)
+        return replace(design, exog=self.scaling.apply(raw), varying=varying)
+
+    def design(self, data: Any, **options: Any) -> Design:
+        """The design of new rows."""
+        rows = self.read(data, **options)
+        raw = {terms: _partial(terms, rows) for terms in self._all_terms(["x"])}
         whole = _with_recorded(self.terms, raw[self.terms], rows, rows.censored)
-        return self.assemble(rows, raw, whole, None, _read_extras(rows), ["x"])
+        read = _read_extras(rows)
+        if "strata" in read:
+            read["strata"] = (
+                pd.Index(self.strata)
+                .astype(object)
+                .get_indexer(rows.extras["strata"].astype(object))
+            )
+            if (unseen := read["strata"] < 0).any():
+                raise DataError(
+                    f"The fit never saw the stratum of {which_rows(unseen, rows.labels)}."
+                )
+        return self.assemble(rows, raw, whole, None, read, ["x"])
 
     def _all_terms(self, keys: Sequence[str]) -> list[Terms]:
         return list(dict.fromkeys([self.terms, *(self.covariates[key].terms for key in keys)]))
@@ -87,7 +121,7 @@ class Recipe:
         weights = extras.pop("weights", None)
         unit = None if weights is None else weight_unit(weights)
         made = {r: r.apply(raw[r.terms]) for r in {self.covariates[key] for key in keys}}
-        return Design(
+        design = Design(
             y=y,
             exog=self.scaling.apply(whole),
             scaling=self.scaling,
@@ -101,6 +135,7 @@ class Recipe:
             weight_unit=unit,
             per_subject=per_subject,
         )
+        return design if self.mean is None else self.mean.placed_in(design, rows.columns)
 
 
 def freeze(
@@ -111,17 +146,25 @@ def freeze(
     per_row: Mapping[str, Any],
     missing: str = "drop",
     subset: Any = None,
+    intercept: bool = True,
+    start: Mapping[str, float] | None = None,
 ) -> tuple[Recipe, Design, Response]:
     """Read the data that a model is fitted to.
 
     `formulas` holds the covariates of each law, under "x" or "c"; None is the
-    default list. `per_row` holds options such as `weights`.
+    default list. `per_row` holds options such as `weights`. Without `intercept`, a baseline
+    hazard takes its place. With `start`, the right of the formula is a nonlinear mean.
     """
     require_choice("missing", missing, ("drop", "raise"))
-    resolver = Resolver(table, scope)
+    resolver, mean = Resolver(table, scope, start or {}), None
     parser = Parser(resolver)
-    outcome, terms = parser.formula(formula)
-    if not terms:
+    if start is None:
+        outcome, terms = parser.formula(formula)
+    else:
+        outcome, terms, expression = parser.nonlinear(formula)
+        mean = NonlinearMean(expression, resolver.namespace, dict(start), {})
+    terms = terms if intercept else [(), *filter(None, terms)]
+    if len(terms) <= (not intercept):
         raise FormulaError("The formula has no terms on the right of ~.")
     calls = list(parser.calls)
     listed = {
@@ -163,13 +206,13 @@ def freeze(
         )
     )
 
-    def frozen(group: Sequence[Term]) -> Terms:
+    def frozen(group: Sequence[Term], first: int = 0) -> Terms:
         used = {a: rows.columns[a] for term in group for f in term for a in f.columns}
         if any(map(holds_x, group)):
             used |= {true_name(j): _typical(column) for j, column in enumerate(x)}
-        return Terms(group, resolver.namespace, used or {"rows": rows.kept})
+        return Terms(group, resolver.namespace, used or {"rows": rows.kept}, first)
 
-    main = frozen(terms)
+    main = frozen(terms, int(not intercept))
     main.require_row_wise([factor for factor in main.factors if factor.true_values])
     raw = {main: _partial(main, rows)}
     whole = _with_recorded(main, raw[main], rows, x)
@@ -182,7 +225,11 @@ def freeze(
 
     def covariates(group: Sequence[Term], option: str | None) -> CovariateRecipe:
         # The default is usually the main design's own columns, which saves a second build.
-        shared = option is None and set(group) == {term for term in terms if not holds_x(term)}
+        shared = (
+            intercept
+            and option is None
+            and set(group) == {term for term in terms if not holds_x(term)}
+        )
         source = main if shared else frozen(group)
         if source not in raw:
             raw[source] = _partial(source, rows)
@@ -215,9 +262,13 @@ def freeze(
         int(wanted.sum()) - len(rows.kept),
         rows.gaps | ({"a weight above zero": int(weightless.sum())} if weightless.any() else {}),
         response.name,
-        _likely_entries(main.factors, calls, rows),
+        _likely_entries([mean.expression] if mean else main.factors, calls, rows),
+        mean,
+        pd.factorize(rows.extras["strata"], sort=True)[1] if "strata" in extras else None,
     )
     design = recipe.assemble(rows, raw, whole, None, extras, list(formulas), per_subject)
+    if mean is not None:
+        cast(NonlinearMean, design.varying).require_row_wise(design)
     return recipe, design, response
 
 

@@ -14,6 +14,7 @@ from censreg.formula.rows import Rows
 from censreg.formula.syntax import CensCall, Expression
 from censreg.formula.terms import require_finite
 from censreg.reading.cells import read_numbers
+from censreg.reading.forms import with_entry
 from censreg.reading.table import as_series, is_text
 from censreg.typing import Array
 
@@ -52,7 +53,10 @@ def read_response(
 ) -> Response:
     """Evaluate the outcome on the usable rows."""
     if isinstance(outcome, CensCall):
-        return Response(outcome.label, rows.labels, [], rows.censored[-1])
+        y = rows.censored[-1]
+        if "entry" in rows.extras:
+            y = with_entry(y, read_numbers(rows.extras["entry"], rows.labels))
+        return Response(outcome.label, rows.labels, [], y)
     columns = []
     for piece in outcome:
         value = namespace.evaluate(piece.code, rows.columns, piece.label)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import ast
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
+import numpy as np
 from patsy import ModelDesc, PatsyError
 
 from censreg.errors import FormulaError
@@ -65,9 +67,22 @@ class Parser:
             description
         )
 
+    def nonlinear(self, text: str) -> tuple[list[Expression] | CensCall, list[Term], Expression]:
+        """The outcome, a term for each input of the mean, and the mean, which is plain Python."""
+        left, tilde, right = text.partition("~")
+        if not tilde:
+            raise FormulaError("The formula needs the form 'y ~ mean'.")
+        outcome, mean = self.outcome([left.strip()]), self.expression(right.strip())
+        inputs = [Expression(true_name(j), call.label) for j, call in enumerate(self.calls)]
+        inputs += [Expression(alias, str(self.resolver.columns[alias])) for alias in mean.columns]
+        return outcome, [(), *((factor,) for factor in inputs)], mean
+
     def outcome(self, pieces: list[str]) -> list[Expression] | CensCall:
         """The left of a formula, from the pieces that ``+`` separates."""
         trees = [_tree(piece) for piece in pieces]
+        if len(pieces) == 1 and (fields := self.resolver.record(pieces[0])):
+            time, event = (Expression(alias, pieces[0]) for alias in fields)
+            return CensCall((("observed", event), ("value", time)), pieces[0])
         if len(trees) == 1 and _is_cens(trees[0]):
             return self._call(trees[0])
         if any(_is_cens(node) for tree in trees for node in ast.walk(tree)):
@@ -165,3 +180,13 @@ def _describe(text: str, what: str = "The formula") -> ModelDesc:
         return ModelDesc.from_formula(text)
     except PatsyError as error:
         raise FormulaError(f"{what} cannot be parsed: {error}") from None
+
+
+def term_labels(text: str) -> list[str]:
+    """The terms on the right of a formula, as written; the intercept is "Intercept"."""
+    return [term.name() for term in _describe(text).rhs_termlist]
+
+
+def after(x: Any) -> Any:
+    """Stands for "X has passed". A Cox model asks for it only at the two infinities."""
+    return np.where(np.isfinite(x), 0.5, x < 0)

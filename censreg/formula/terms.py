@@ -119,9 +119,14 @@ class Terms:
     """
 
     def __init__(
-        self, terms: Sequence[Term], namespace: Namespace, columns: Mapping[str, Any]
+        self,
+        terms: Sequence[Term],
+        namespace: Namespace,
+        columns: Mapping[str, Any],
+        first: int = 0,
     ) -> None:
-        self._recipe, self.namespace = (terms, namespace, columns), namespace
+        """`first` is 1 to leave out the intercept, and yet code the factors as if it were there."""
+        self._recipe, self.namespace = (terms, namespace, columns, first), namespace
         description = [patsy.Term([_Factor(factor) for factor in term]) for term in terms]
         try:
             (info,) = patsy.design_matrix_builders(
@@ -129,7 +134,7 @@ class Terms:
             )
         except patsy.PatsyError as error:
             raise FormulaError(f"The terms cannot be coded: {error.message}") from error
-        self.names = tuple(info.column_names)
+        self.names = tuple(info.column_names[first:])
         self._infos = {factor.expression: found for factor, found in info.factor_infos.items()}
         self.pieces = [
             # In an interaction, patsy runs through the first factor's columns fastest.
@@ -139,7 +144,7 @@ class Terms:
             for pieces in itertools.product(
                 *(self._choices(subterm, factor) for factor in reversed(subterm.factors))
             )
-        ]
+        ][first:]
 
     def __reduce__(self) -> tuple[Any, ...]:
         # patsy's objects refuse to be pickled, so freeze the terms again on loading.
@@ -151,6 +156,15 @@ class Terms:
             return [_Piece(factor.expression, j, column) for j, column in enumerate(matrix.T)]
         width = self._infos[factor.expression].num_columns
         return [_Piece(factor.expression, j, None) for j in range(width)]
+
+    @property
+    def columns(self) -> Mapping[str, Any]:
+        """The columns that the terms were frozen on."""
+        return self._recipe[2]
+
+    def is_categorical(self, factor: Expression) -> bool:
+        """Whether a factor has levels."""
+        return self._infos[factor].type == "categorical"
 
     @property
     def factors(self) -> list[Expression]:
@@ -203,7 +217,7 @@ class Terms:
 
     def require_row_wise(self, factors: Sequence[Expression]) -> None:
         """Refuse a factor whose value in one row depends on the other rows."""
-        columns = self._recipe[2]
+        columns = self.columns
         for factor in factors:
             if factor.code.isidentifier():
                 continue

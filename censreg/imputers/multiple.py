@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -21,7 +20,7 @@ from censreg.numerics.resampling import Runner
 from censreg.numerics.sandwich import Sampling
 from censreg.outcomes.base import OrdinaryFit, Outcome
 from censreg.outcomes.families import by_name
-from censreg.reading.table import Table
+from censreg.reading.table import Table, completed_frame
 from censreg.typing import Array, RandomState
 
 #: All the draws are held at once, and this many take 1.6 GB.
@@ -145,14 +144,6 @@ class MultipleImputer(Filler):
         require_choice("parameter_draws", self.parameter_draws, ("posterior", "bootstrap"))
         if self.n_imputations * len(design) * len(design.x) > MAX_DRAWN:
             raise DataError(f"That is more than {MAX_DRAWN:,} imputed cells. Lower n_imputations.")
-
-
-def completed_frame(frame: pd.DataFrame, targets: Sequence[Any], values: Array) -> pd.DataFrame:
-    """A copy of a frame with one set of draws in the target columns."""
-    completed = frame.copy()
-    for name, column in zip(targets, values):
-        completed[name] = column
-    return completed
 
 
 class _Drawer:

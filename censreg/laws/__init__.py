@@ -2,6 +2,7 @@
 
 from censreg.laws.base import Law
 from censreg.laws.cells import NPMLE, CoxCells, KaplanMeierCells
+from censreg.laws.dirichlet import DirichletGrid, DirichletMixture
 from censreg.laws.gamma import Gamma, GenGamma
 from censreg.laws.location_scale import (
     Exponential,
@@ -31,6 +32,10 @@ NAMED: dict[str, type[Law]] = {
 }
 
 __all__ = [
+    "NPMLE",
+    "CoxCells",
+    "DirichletGrid",
+    "DirichletMixture",
     "Exponential",
     "Gamma",
     "GenGamma",

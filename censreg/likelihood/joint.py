@@ -11,6 +11,7 @@ from censreg.formula.design import Design
 from censreg.laws import Law, LogNormal, Normal
 from censreg.likelihood.closed_form import normal_pieces
 from censreg.likelihood.law_terms import LawTerms
+from censreg.numerics.factors import Warp, Warped
 from censreg.numerics.louis import Block, Likelihood
 from censreg.numerics.quadrature import FINE, Accuracy
 from censreg.outcomes.base import Outcome
@@ -26,14 +27,26 @@ class Joint(Likelihood):
     """
 
     def __init__(
-        self, outcome: Outcome, design: Design, law: Law, accuracy: Accuracy = FINE
+        self,
+        outcome: Outcome,
+        design: Design,
+        law: Law,
+        accuracy: Accuracy = FINE,
+        warp: Warp | None = None,
     ) -> None:
         z, (weights, law_weights) = design.covariates["x"].matrix, outcome.unit_weights(design)
         self.n_outcome = outcome.size(design)
         self.terms = terms = LawTerms(law, design.x[0], z, self.n_outcome, accuracy)
         self.factor = outcome.factor(design, varying=True)
+        if warp is not None:
+            self.factor = Warped(self.factor, warp)
         self.censored = rows = np.flatnonzero(~design.complete & (weights != 0))
-        if terms.follow(design) and outcome.quadratic and type(law) in (Normal, LogNormal):
+        if (
+            terms.follow(design)
+            and outcome.quadratic
+            and type(law) in (Normal, LogNormal)
+            and warp is None
+        ):
             self.pieces = partial(normal_pieces, terms, self.factor, rows=rows)
         else:
             self.pieces = partial(terms.pieces, rows=rows, others=[self.factor])

@@ -102,14 +102,8 @@ class JointModel:
         self, integrator: Joint | Several, params: Array, rng: np.random.Generator
     ) -> list[Array]:
         """One draw of each censored value; a subject's rows share the draw made for the subject."""
-        values = integrator.draw(params, rng)
-        groups = self.design.groups
-        if groups is None or not self.outcome.models_groups:
-            return values
-        leads = np.flatnonzero(self.outcome.unit_weights(self.design)[0])
-        lead_of = np.zeros(groups.max() + 1, int)
-        lead_of[groups[leads]] = leads
-        return [value[lead_of[groups]] for value in values]
+        leads = self.outcome.leads(self.design)
+        return [values[leads] for values in integrator.draw(params, rng)]
 
     def covariance(self, found: JointFit, sampling: Sampling | None) -> Array:
         """The covariance of every parameter: a sandwich if `sampling` is given."""

@@ -14,6 +14,7 @@ from censreg.laws import Law
 from censreg.likelihood.fitted_law import explain_law, fit_law, require_information
 from censreg.likelihood.joint import Joint
 from censreg.likelihood.law_terms import LawTerms
+from censreg.numerics.factors import Warp
 from censreg.numerics.louis import Evaluation, Likelihood
 from censreg.numerics.newton import Maximum, NoMaximumError, Surface, inverse_information, maximize
 from censreg.numerics.quadrature import ROUGH
@@ -75,6 +76,17 @@ class _Part:
     whole: Evaluation
 
 
+def first_parameters(likelihood: Likelihood, rest: Array) -> Callable[..., _Part]:
+    """A likelihood as a function of its first parameters, with the `rest` held fixed."""
+    k = likelihood.size - len(rest)
+
+    def restricted(params: Array, as_complete: bool = False) -> _Part:
+        whole = likelihood(np.concatenate([params, rest]), as_complete)
+        return _Part(whole.value, whole.gradient[:k], whole.hessian[:k, :k], whole)
+
+    return restricted
+
+
 def complete_case_fit(outcome: Outcome, design: Design) -> OrdinaryFit:
     """The ordinary fit to the rows that are exact in every covariate."""
     name = "rows" if design.complete.all() else "exact rows"
@@ -83,7 +95,10 @@ def complete_case_fit(outcome: Outcome, design: Design) -> OrdinaryFit:
 
 def usable_complete_cases(outcome: Outcome, design: Design) -> OrdinaryFit | None:
     """The complete-case fit, if there is a steady one."""
-    if design.complete.sum() >= ENOUGH_PER_COEFFICIENT * design.exog.shape[1]:
+    if (
+        outcome.complete_cases_valid
+        and design.complete.sum() >= ENOUGH_PER_COEFFICIENT * design.exog.shape[1]
+    ):
         with suppress(CensregError):
             return complete_case_fit(outcome, design)
     return None
@@ -117,17 +132,19 @@ def fit_joint(
 
 
 def fit_two_stage(
-    outcome: Outcome, design: Design, law: Law, complete: OrdinaryFit | None, em: bool = False
+    outcome: Outcome,
+    design: Design,
+    law: Law,
+    complete: OrdinaryFit | None,
+    em: bool = False,
+    warp: Warp | None = None,
 ) -> JointFit:
     """Fit the law to the bounds alone, then the outcome's parameters with it held fixed."""
     first = fit_law(law, design.x[0], design.covariates["x"], design.law_weights)
-    joint = Joint(outcome, design, law)
+    joint = Joint(outcome, design, law, warp=warp)
     k = joint.n_outcome
 
-    def restricted(params: Array, as_complete: bool = False) -> _Part:
-        whole = joint(np.concatenate([params, first.vector]), as_complete)
-        return _Part(whole.value, whole.gradient[:k], whole.hessian[:k, :k], whole)
-
+    restricted = first_parameters(joint, first.vector)
     start, steps = _outcome_start(outcome, design, law, first.vector, joint, complete), 0
     if em:
         start, steps = _em(restricted, start)

@@ -9,6 +9,7 @@ from censreg.errors import require_choice
 
 if TYPE_CHECKING:
     from censreg.methods.base import Model
+    from censreg.outcomes.base import Outcome
 
 #: Each method's module and class.
 METHODS = {
@@ -25,12 +26,19 @@ METHODS = {
     "sparcc": ("sparcc", "SPARCC"),
     "cmi": ("cmi", "CMI"),
     "mi": ("mi", "MI"),
+    "ace": ("ace", "ACE"),
     "mle": ("mle", "MLE"),
+    "bayes": ("bayes", "Bayes"),
+    "threshold": ("threshold", "Threshold"),
 }
 
 
-def model_class(method: str) -> type[Model]:
-    """The class that implements a method."""
+def model_class(method: str | type[Model], outcome: Outcome | None = None) -> type[Model]:
+    """The class that implements a method; a subclass of `Model` stands for itself."""
+    if isinstance(method, type):
+        return method
     require_choice("method", method, METHODS)
     module, name = METHODS[method]
+    if method == "aipw" and outcome is not None and not outcome.complete_cases_valid:
+        module, name = "switch_aipw", "SwitchAIPW"
     return getattr(import_module(f"censreg.methods.{module}"), name)

@@ -23,7 +23,7 @@ from censreg.likelihood.search import complete_case_fit
 from censreg.methods.control_variates import sharpen
 from censreg.methods.ipw import IPW, weighted_estimate
 from censreg.numerics.louis import Evaluation, features_at
-from censreg.outcomes.base import OrdinaryFit
+from censreg.outcomes.base import OrdinaryFit, Outcome
 from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Array
 
@@ -115,11 +115,17 @@ class AIPW(IPW):
         law = design_law(self.options.x_model, design)
         working = fit_law(law, x, covariates, design.law_weights)
         horizon, p = self.horizon(design, Clock.of(x, "")), len(fit.coefficients)
-        shapes = self.outcome.classical(fit)[1]
+        shapes, (density, read) = self.outcome.classical(fit)[1], self.outcome.parametric(design)
 
         def term_at(coefficients: Array) -> tuple[Array, Array | None]:
-            params = np.concatenate([coefficients, shapes, working.vector])
-            means = self._mean_scores(design, weighter, working, params, horizon)
+            params = np.concatenate(
+                [
+                    coefficients,
+                    shapes if density is self.outcome else np.ones(len(density.shape_names)),
+                    working.vector,
+                ]
+            )
+            means = self._mean_scores(density, read, weighter, working, params, horizon)
             term, adjustment = self.term(design, weighter, horizon, means[:, :p])
             return term, None if adjustment is None else term + adjustment
 
@@ -155,6 +161,7 @@ class AIPW(IPW):
 
     def _mean_scores(
         self,
+        outcome: Outcome,
         design: Design,
         weighter: CensoringWeighter,
         working: FittedLaw,
@@ -162,13 +169,15 @@ class AIPW(IPW):
         horizon: float,
     ) -> Array:
         """Each row's weighted mean of the base's score given (Y, Z), over every value of X."""
-        (x,), k, z = design.x, self.outcome.size(design), design.covariates["c"].matrix
+        (x,), k, z = design.x, outcome.size(design), design.covariates["c"].matrix
         clock = Clock.of(x, "")
         terms = LawTerms(working.law, x.unbounded(), design.covariates["x"].matrix, k)
-        factor = self.outcome.factor(design, varying=True)
+        factor = outcome.factor(design, varying=True)
         means = Evaluation.blank(k, len(x))
         with np.errstate(all="ignore"):
-            for piece in terms.pieces(params, np.arange(len(x)), [factor]):
+            for piece in terms.pieces(
+                params, np.flatnonzero(outcome.unit_weights(design)[0]), [factor]
+            ):
                 rule, rows = piece.rule, piece.nodes.rows
                 time, own = clock.time_at(piece.nodes.x[0], rows), z[rows]
                 log_followed = weighter.c_model_.log_survival(np.minimum(time, horizon), own)
@@ -245,7 +254,7 @@ class ACC(MACC):
         )
         curves = np.column_stack([e, e * e, e**3, e * index, index * index])
         wider = covariates.extended(curves, ["e", "e2", "e3", "e:index", "index2"])
-        model = LogisticCensoring(design.complete, wider, design.weights)
+        model = LogisticCensoring(design.complete, wider, design.law_weights)
         exact = np.exp(model.log_survival(clock.time, wider.matrix))
         loads = means.T * design.weights
         term = loads * (1 - design.complete / exact)

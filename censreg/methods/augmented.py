@@ -94,7 +94,9 @@ def augment(complete: OrdinaryFit, inference: Inference | None) -> Estimate:
     partial = StepLaw(sets, covariates, tolerance=1.0).partial
     residual, index = complete.outcome.residuals(design, covariates)
     budget = max(int(scarce / _ROWS_PER_STATISTIC), 2)
-    statistics = _statistics(partial, residual, index, budget, design.y)
+    statistics = _statistics(
+        partial, residual, index, budget, complete.outcome.observed(design.y)[0]
+    )
     # The first two ask whether the outcome predicts censoring, at all or more so later.
     sampling = (inference or Inference()).sampling
     name = "J test that censoring is unrelated to the outcome"
@@ -140,7 +142,7 @@ def _statistics(
     main = z if len(z) <= 2 else _standardised(np.array([partial.index, index]), sets.weights)
     # Each is some functions of the row, and the number of the function of time that they meet.
     wanted = [(e, 0), (e, 1), (e * (z if len(z) < budget - 4 else main), 0)]
-    if np.ptp(y, axis=-1).max() > 1 or (y % 1).any():
+    if ((y != 0) & (y != 1)).any():
         square = np.minimum(e * e, 6)
         wanted += [(square, 1), (square, 0)]
     wanted.append((e, 2))

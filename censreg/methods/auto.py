@@ -14,7 +14,7 @@ from censreg.likelihood.search import ENOUGH_PER_COEFFICIENT, complete_case_fit
 from censreg.methods import model_class
 from censreg.methods.augmented import J_LEVEL, augment
 from censreg.methods.base import Model, Problem, ordinary_estimate
-from censreg.outcomes.base import OrdinaryFit
+from censreg.outcomes.base import OrdinaryFit, Outcome
 from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Array
 
@@ -34,7 +34,7 @@ class Auto(Model):
 
     def __init__(self, problem: Problem, **options: Any) -> None:
         super().__init__(problem, **options)
-        method, self.reason = choose(self.design)
+        method, self.reason = choose(self.outcome, self.design)
         cls = model_class(method)
         for option in set(options) - set(cls.defaults):
             remedy = "method='ipw'" if option == "c_formula" else "method='mle'"
@@ -72,11 +72,19 @@ class Auto(Model):
         return estimate
 
 
-def choose(design: Design) -> tuple[str, str]:
+def choose(outcome: Outcome, design: Design) -> tuple[str, str]:
     """The method for a pattern of censoring, and the reason in plain words."""
     exact, p = int(design.complete.sum()), design.exog.shape[1]
     if exact == len(design):
         return "complete_case", ""
+    if not outcome.complete_cases_valid:
+        return "mle", (
+            "method='auto' ran the likelihood with a flexible law for the time of the switch, because "
+            "leaving out subjects would select on the outcome. It assumes that visits are "
+            "independent of that time, and that the law is flexible enough."
+        )
+    if outcome.models_groups and not design.per_subject:
+        return "complete_case", _complete_cases("X varies by visit").replace("'mle'", "'mi'")
     x, enough = design.x[0], exact >= ENOUGH_PER_COEFFICIENT * p
     if len(design.x) == 1 and x.side is not None:
         if not enough:

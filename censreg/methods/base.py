@@ -166,6 +166,15 @@ class Model(ABC):
                 f"entry={column} in cens() if they did, or entry=False if they did not."
             )
 
+    def require_joint_outcomes(self) -> None:
+        """Refuse to draw a subject's value under a model that takes its rows as independent."""
+        if self.design.per_subject and not self.outcome.models_groups:
+            raise NotApplicableError(
+                f"method={self.name!r} needs the joint distribution of a subject's outcomes, and "
+                f"{self.outcome.name} takes them as independent, which would bias it. Use mixedlm, "
+                "or method='mle', which is right whatever their correlation."
+            )
+
     @property
     def formula(self) -> str:
         """The formula, as written."""
@@ -212,8 +221,24 @@ def ordinary_estimate(method: str, fit: OrdinaryFit, influence: bool = True) -> 
         len(fit.rows),
         shapes,
         model_covariance=covariance,
+        with_shapes=(fit.bread, fit.evaluation.scores(fit.bread))
+        if outcome.name == "aft"
+        else None,
         df=len(fit.rows) - p if outcome.uses_t else np.inf,
         llf=fit.evaluation.value,
-        # statsmodels leaves a dispersion that it does not search for out of the count.
-        n_parameters=p + len(set(outcome.shape_names) - {"sigma", "scale"}),
+        n_parameters=p + len(set(outcome.shape_names) - outcome.uncounted),
     )
+
+
+class Reading(Model):
+    """Reads the data for a function that fits no model of its own."""
+
+    name, assumption, several = "reading", "", True
+    defaults: ClassVar[dict[str, Any]] = {"x_formula": None, "c_formula": None}
+
+    def __init__(self, problem: Problem, **options: Any) -> None:
+        self.problem, self.design, self.outcome = problem, problem.design, problem.outcome
+        self.recipe = problem.recipe
+
+    def estimate(self, design: Design, inference: Inference | None) -> Estimate:
+        raise NotApplicableError("These data were only read. Choose a method to fit them.")

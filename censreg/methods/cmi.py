@@ -102,7 +102,7 @@ class CMI(Model):
             estimate.facts["Law of X"] = (
                 f"{law.name}, given {', '.join(sorted(self.given)) or 'nothing'}"
             )
-        estimate.details["imputer"] = imputer
+        estimate.details |= {"imputer": imputer, "filled_design": filled}
         complete = usable_complete_cases(self.outcome, design)
         # Imputation error inflates the residual variance, which the exact rows are free of.
         if complete is not None:
@@ -125,6 +125,7 @@ class CMI(Model):
 
     def _explain(self, estimate: Estimate, law: Any) -> None:
         causes = [
+            (self.outcome.models_groups, "imputation error acts as an extra random effect"),
             (not self.outcome.linear, "the outcome's mean is not linear in the imputed columns"),
             ("y" in self.given, "a mean that uses the outcome inflates the slope"),
             ("bounds" not in self.given, "a mean that ignores the bounds is the wrong one"),

@@ -10,7 +10,6 @@ from censreg.errors import DataError
 from censreg.formula.design import Design
 from censreg.methods.base import Model, ordinary_estimate
 from censreg.methods.complete_case import require_exact_rows
-from censreg.numerics.scaling import Scaling
 from censreg.results.estimate import Estimate, Inference
 
 
@@ -34,12 +33,7 @@ class Indicator(Model):
         exog = np.asfortranarray(np.hstack([design.exog, flags]))
         for j in design.varying.positions:
             exog[~x.exact, j] = -scaling.center[j] / scaling.spread[j]
-        wider = Scaling(
-            (*scaling.names, *(f"{kind}-censored" for kind in kinds)),
-            np.append(scaling.center, np.zeros(len(kinds))),
-            np.append(scaling.spread, np.ones(len(kinds))),
-            scaling.intercept,
-        )
+        wider = scaling.with_columns([f"{kind}-censored" for kind in kinds])
         return replace(design, exog=exog, scaling=wider, x=())
 
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:

@@ -17,7 +17,7 @@ def likelihood_estimate(
     method: str, joint: JointModel, found: JointFit, inference: Inference
 ) -> Estimate:
     """The estimate at the likelihood's maximum, with its fitted law."""
-    design, p = joint.design, joint.n_coefficients
+    design, p, k = joint.design, joint.n_coefficients, joint.n_outcome
     weights, law_weights = joint.outcome.unit_weights(design)
     shapes, prior = found.params[p : found.n_outcome], found.prior_covariance[:p, :p]
     estimate = Estimate(
@@ -29,6 +29,12 @@ def likelihood_estimate(
         shapes,
         model_covariance=None if found.covariance is None else found.covariance[:p, :p] - prior,
         widening=prior,
+        with_shapes=(
+            None if found.covariance is None else found.covariance[:k, :k],
+            found.influence[:, :k],
+        )
+        if method == "mle"
+        else None,
         # Rows that share a subject's X make a composite likelihood, which AIC cannot use.
         llf=found.value if (weights == law_weights).all() else None,
         n_parameters=found.size,

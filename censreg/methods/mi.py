@@ -6,48 +6,20 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 
-from censreg.errors import NotApplicableError, OptionError
+from censreg.errors import NotApplicableError
 from censreg.formula.design import Design
-from censreg.imputers.multiple import MultipleImputer, completed_frame
+from censreg.imputers.multiple import MultipleImputer
+from censreg.imputers.visits import impute_visits, visit_law
 from censreg.likelihood.search import usable_complete_cases
 from censreg.methods.base import Model, ordinary_estimate
 from censreg.methods.law_check import check_law, likelihood_estimate
+from censreg.outcomes.mixed import Mixed
 from censreg.results.estimate import Estimate, Inference
+from censreg.results.imputed import ImputedResults
 from censreg.results.pooling import Rubin, imputation_details
 from censreg.results.results import Results
 from censreg.typing import Array
-
-
-class ImputedResults(Results):
-    """Results that also hold the draws.
-
-    Attributes
-    ----------
-    imputations : ndarray of shape (n_imputations, censored covariates, rows)
-    frac_miss_info, mcse : Series
-        The fraction of missing information, and the Monte Carlo error, of each coefficient.
-    """
-
-    imputations: Array
-
-    def completed_data(self) -> list[pd.DataFrame]:
-        """The usable rows of the data, once for each set of draws.
-
-        Draws replace the value (or `lower`) column. If that was an expression, they go in
-        a new column named as the ``cens()`` call is.
-        """
-        table, recipe = self.model.problem.table, self.model.recipe
-        if table is None:
-            raise OptionError("A loaded fit no longer has the caller's table. Use its imputations.")
-        frame = pd.DataFrame({name: table.column(name) for name in table.names})
-        frame = frame.take(self.model.design.kept).set_axis(self.model.design.labels)
-        targets = []
-        for call in recipe.calls:
-            first = dict(call.keywords).get("value") or dict(call.keywords)["lower"]
-            targets.append(recipe.reader.names.get(first.code, call.label))
-        return [completed_frame(frame, targets, values) for values in self.imputations]
 
 
 class MI(Model):
@@ -79,7 +51,7 @@ class MI(Model):
 
     def check_data(self) -> None:
         self.require_entry_declared()
-        require_one_draw_per_subject(self)
+        self.require_joint_outcomes()
 
     def results_class(self) -> type[Results]:
         return ImputedResults
@@ -94,6 +66,8 @@ class MI(Model):
 
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:
         assert inference is not None
+        if isinstance(self.outcome, Mixed) and not design.per_subject:
+            return self._by_visit(self.outcome, design, inference)
         complete = usable_complete_cases(self.outcome, design)
         robust = inference.kind_for(model_based=True) != "nonrobust"
         imputer = self.imputer()
@@ -109,6 +83,23 @@ class MI(Model):
         )
         return estimate
 
+    def _by_visit(self, outcome: Mixed, design: Design, inference: Inference) -> Estimate:
+        law = visit_law(self.options.x_model, design)
+        if not inference.modelled or self.options.parameter_draws != "posterior":
+            raise NotApplicableError(
+                "Draws across visits come from a posterior, which cannot honour weights, clusters "
+                "or strata. Use method='complete_case'."
+            )
+        draws, trace = impute_visits(
+            outcome, design, law, self.options.n_imputations, self.problem.runner
+        )
+        base = Estimate(self.name, np.empty(0), design.scaling, None, len(design), np.empty(0))
+        base.details["trace"] = trace
+        base.notes.append(
+            f"The draws assume that X is {law.name}, with a random intercept for each subject."
+        )
+        return self.pooled(design, draws, inference, base)
+
     def pooled(
         self, design: Design, draws: Array, inference: Inference, base: Estimate
     ) -> Estimate:
@@ -123,7 +114,7 @@ class MI(Model):
             shapes.append(one.shapes)
             within, start = (
                 within + covariance / len(draws),
-                None if self.outcome.quadratic else fit.params,
+                None if self.outcome.name == "ols" else fit.params,
             )
         df, to_user = min(df, one.nobs - len(one.params)), design.scaling.to_user
         rubin = Rubin(np.array(estimates), np.asarray(within), df)
@@ -133,7 +124,7 @@ class MI(Model):
         return replace(
             base,
             params=rubin.estimates.mean(axis=0),
-            shapes=np.mean(shapes, axis=0),
+            shapes=np.median(shapes, axis=0),
             final_covariance=(f"{inference.kind_for(True)}, by Rubin's rules", rubin.total),
             df=table["df"].to_numpy(),
             widening=0.0,
@@ -141,14 +132,4 @@ class MI(Model):
             facts={"Imputations": len(draws)},
             tables={"Imputation": table},
             details=base.details | imputation_details(table) | {"imputations": draws},
-        )
-
-
-def require_one_draw_per_subject(model: Model) -> None:
-    """Refuse to draw a subject's value under a model that takes its rows as independent."""
-    if model.design.per_subject and not model.outcome.models_groups:
-        raise NotApplicableError(
-            f"method={model.name!r} needs the joint distribution of a subject's outcomes, and "
-            f"{model.outcome.name} takes them as independent, which would bias it. Use mixedlm, "
-            "or method='mle', which is right whatever their correlation."
         )

@@ -222,6 +222,22 @@ class IndexedFactor:
         return Scores(spread(found.first), curvature, dense)
 
 
+Warp = Callable[[Nodes], Nodes]
+
+
+class Warped:
+    """A factor that sees each node somewhere else."""
+
+    def __init__(self, factor: Factor, warp: Warp) -> None:
+        self.factor, self.warp, self.slots = factor, warp, factor.slots
+
+    def log_density(self, params: Array, nodes: Nodes) -> Array:
+        return self.factor.log_density(params, self.warp(nodes))
+
+    def scores(self, params: Array, nodes: Nodes, weights: Array) -> Scores:
+        return self.factor.scores(params, self.warp(nodes), weights)
+
+
 def weighted_sum(weights: Array, mass: Array, *terms: Value | None) -> Array:
     """Sum a product over each column's nodes; `mass` is the sum of the weights."""
     flat, full = 1.0, None

@@ -96,11 +96,11 @@ class Rule:
     def quantiles(self, shares: Array, accuracy: Accuracy) -> Array:
         """Quantiles of each row's integrand; the last axis of `shares` runs over rows.
 
-        Each node stands for a cell as wide as its Gauss weight. Within the cell the log
+        Each node stands for a cell about as wide as its Gauss weight. Within the cell the log
         density is taken as linear, since a flat one would inflate the variance.
         """
         k, order = accuracy.nodes, np.lexsort((self.points[0], self.rows))
-        mass = self.weights.T[order].ravel()
+        mass, widths = _over_cells(self.weights).T[order].ravel(), _over_cells(accuracy.weights)
         totals = np.cumsum(mass)
         n = len(self.log_integral)
         ends = np.searchsorted(self.rows[order], np.arange(n + 1)) * k
@@ -113,12 +113,18 @@ class Rule:
         node, column = cell % k, order[cell // k]
         sides = np.array([np.maximum(node - 1, 0), np.minimum(node + 1, k - 1)])
         logs = np.log(self.weights[sides, column] / accuracy.weights[sides] + 1e-300)
-        tilt = (logs[1] - logs[0]) / np.ptp(accuracy.grid[sides], axis=0) * accuracy.weights[node]
+        tilt = (logs[1] - logs[0]) / np.ptp(accuracy.grid[sides], axis=0) * widths[node]
         tilt = np.clip(tilt, -8, 8) + 1e-9
-        place = np.cumsum(accuracy.weights)[node] - accuracy.grid[0]
-        place += (np.log1p(within * np.expm1(tilt)) / tilt - 1) * accuracy.weights[node]
+        place = np.cumsum(widths)[node] - accuracy.grid[0]
+        place += (np.log1p(within * np.expm1(tilt)) / tilt - 1) * widths[node]
         first, last = self.points[0, column], self.points[-1, column]
         return first + place * (last - first) / np.ptp(accuracy.grid)
+
+
+def _over_cells(weights: Array) -> Array:
+    """Weights as integrals over cells: the midpoint rule's second-order error, put back."""
+    flux = np.clip(np.diff(weights, axis=0) / 24, -weights[:-1] / 2, weights[1:] / 2)
+    return weights + np.diff(flux, axis=0, prepend=0, append=0)
 
 
 @dataclass

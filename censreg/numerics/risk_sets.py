@@ -104,12 +104,10 @@ class EfronRiskSets(RiskSets):
         self._own = base.last * base.event
         self._counts = np.bincount(self._own, minlength=len(base) + 1)[1:]
         self._starts = np.cumsum(self._counts) - self._counts
-        self._step = np.repeat(np.arange(len(base)), self._counts)
-        self._gone = (np.arange(len(self._step)) - self._starts[self._step]) / self._counts[
-            self._step
-        ]
-        self.times = base.times[self._step]
-        self.deaths = (base.deaths / self._counts)[self._step]
+        self.step = np.repeat(np.arange(len(base)), self._counts)
+        self._gone = (np.arange(len(self.step)) - self._starts[self.step]) / self._counts[self.step]
+        self.times = base.times[self.step]
+        self.deaths = (base.deaths / self._counts)[self.step]
 
     def merged(self, per_step: Array) -> Array:
         """Add up the steps that share a time."""
@@ -117,7 +115,7 @@ class EfronRiskSets(RiskSets):
 
     def at_risk(self, values: Array) -> Array:
         tied = _bin_sums(self._own, values, len(self.base) + 1)[..., 1:]
-        return self.base.at_risk(values)[..., self._step] - self._gone * tied[..., self._step]
+        return self.base.at_risk(values)[..., self.step] - self._gone * tied[..., self.step]
 
     def exposure(self, per_step: Array) -> Array:
         whole = self.base.exposure(self.merged(per_step))

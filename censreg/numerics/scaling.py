@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,15 +25,20 @@ class Scaling:
     intercept: int | None
 
     @classmethod
-    def of(cls, matrix: Array, names: tuple[str, ...], weights: Array | None = None) -> Scaling:
-        """Scale every column, and centre them if an intercept can absorb the shift."""
+    def of(
+        cls,
+        matrix: Array,
+        names: tuple[str, ...],
+        weights: Array | None = None,
+        centred: bool = False,
+    ) -> Scaling:
+        """Scale every column, and centre them if an intercept, or a baseline, absorbs the shift."""
         intercept = names.index("Intercept") if "Intercept" in names else None
-        center = np.zeros(len(names))
         share = (
             np.full(len(matrix), 1 / len(matrix)) if weights is None else weights / weights.sum()
         )
+        center = share @ matrix if centred or intercept is not None else np.zeros(len(names))
         if intercept is not None:
-            center = share @ matrix
             center[intercept] = 0.0
         shifted = matrix - center
         spread = np.sqrt(share @ np.square(shifted, out=shifted))
@@ -61,6 +66,14 @@ class Scaling:
         return pd.DataFrame(
             {k: self.to_user @ v for k, v in coefficients.items()}, list(self.names)
         )
+
+    def with_columns(self, names: Sequence[str]) -> Scaling:
+        """The scaling with further columns, which are left as they are."""
+        center, spread = (
+            np.append(self.center, [0.0] * len(names)),
+            np.append(self.spread, [1.0] * len(names)),
+        )
+        return Scaling((*self.names, *names), center, spread, self.intercept)
 
     def select(self, columns: Array) -> Scaling:
         """The scaling of some of the columns."""

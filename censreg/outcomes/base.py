@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from censreg.errors import ConvergenceError, DataError
+from censreg.errors import ConvergenceError, DataError, NotApplicableError
 from censreg.formula.design import Covariates, Design, take_rows
 from censreg.formula.response import Response
 from censreg.numerics.derivatives import Derivatives
@@ -20,6 +20,8 @@ from censreg.numerics.louis import Evaluation, Likelihood, point_block
 from censreg.numerics.newton import NoMaximumError, inverse_information, maximize
 from censreg.numerics.scaling import require_full_rank
 from censreg.typing import Array, Value
+
+Targets = dict[str, Callable[[Value], Value]]
 
 
 @dataclass(eq=False)
@@ -83,6 +85,14 @@ class Outcome(ABC):
     row_options: tuple[str, ...] = ("offset",)
     #: The precision of a prior on the standardised coefficients; see `steadied`.
     ridge = 0.0
+    #: Whether the design has an intercept, and whether the predictor is linear in its columns.
+    has_intercept = linear_in_columns = True
+    #: Whether leaving out censored rows keeps the regression.
+    complete_cases_valid = True
+    #: What `mean` is called in `predict`.
+    default_target = "mean"
+    #: Shapes that statsmodels leaves out of the count of parameters in an ordinary fit.
+    uncounted: frozenset[str] = frozenset()
     #: Whether `support` can list the values that the outcome might have taken.
     summable = True
     #: Whether the density itself allows for correlation within groups.
@@ -122,12 +132,36 @@ class Outcome(ABC):
         """The inverse of `mean`."""
         return mean
 
-    def targets(self, shapes: Array) -> dict[str, Callable[[Value], tuple[Value, Value]]]:
-        """What can be predicted: functions from the linear predictor to a value and its slope."""
-        return {
-            "mean": lambda eta: (self.mean(eta), self.mean_slope(eta)),
-            "linear": lambda eta: (eta, np.ones_like(eta)),
-        }
+    def shaped_targets(self, shapes: Array, **given: Any) -> Targets:
+        """Further things to predict, as functions of the linear predictor, that use the shapes."""
+        return {}
+
+    def survival(self, results: Any, design: Design, time: float) -> tuple[Value, Any]:
+        """An offset, and a function of the linear predictor plus it, that give P(T > time)."""
+        raise NotApplicableError(f"{self.name} has no survival curve; aft and phreg do.")
+
+    def prior_scale(self, design: Design) -> tuple[Array, Value, Array]:
+        """Where default priors centre the coefficients, their unit, and where the shapes."""
+        if self.linear:
+            return self.linear_prior_scale(design)
+        with np.errstate(all="ignore"):
+            eta = self.link(np.average(self.observed(design.y)[0], weights=design.weights))
+        eta = np.nan_to_num(
+            eta - (0 if design.offset is None else design.offset.mean()), posinf=0, neginf=0
+        )
+        centre = eta * (np.arange(design.exog.shape[1]) == design.scaling.intercept)
+        return centre, max(1.0, abs(eta) / 5), np.zeros(len(self.shape_names))
+
+    def linear_prior_scale(self, design: Design) -> tuple[Array, Value, Array]:
+        """`prior_scale` when the linear predictor is in the outcome's own units."""
+        y = self.observed(design.y)[0]
+        centre = y.mean() * (np.arange(design.exog.shape[1]) == design.scaling.intercept)
+        unit = y.std() if design.scaling.intercept is not None else np.sqrt(np.mean(y * y))
+        return centre, 2 * unit, np.log([y.std()] * bool(self.shape_names))
+
+    def leads(self, design: Design) -> Array:
+        """The row that carries each row's term of the likelihood."""
+        return np.arange(len(design))
 
     @property
     def unconstrained_names(self) -> list[str]:
@@ -234,12 +268,11 @@ class Outcome(ABC):
                 f"There are {len(rows)} {rows_name}, too few for {exog.shape[1]} coefficients. "
                 + remedy
             )
-        if not self.ridge:
+        if self.linear_in_columns and not self.ridge:
             require_full_rank(exog, design.scaling.names, f"Among the {rows_name}", remedy)
         if start is None:
-            offset = 0.0 if design.offset is None else design.offset[rows]
             with np.errstate(all="ignore"):
-                start = self.start(design.y[..., rows], exog, offset, weights[rows])
+                start = self.initial(design, rows, weights)
         likelihood = self.likelihood(design, weights)
         try:
             found = maximize(likelihood, start, tolerance)
@@ -247,6 +280,12 @@ class Outcome(ABC):
             raise self.explain(error, design, f"among the {rows_name}") from None
         found.surface.value = found.value
         return OrdinaryFit(self, design, weights, found.params, found.surface)
+
+    def initial(self, design: Design, rows: Array, weights: Array) -> Array:
+        """`start`, on some rows of a design."""
+        exog = design.exog if len(rows) == len(design) else take_rows(design.exog, rows)
+        offset = 0.0 if design.offset is None else design.offset[rows]
+        return self.start(design.y[..., rows], exog, offset, weights[rows])
 
     def leverage(self, fit: OrdinaryFit) -> Value:
         """Each row's hat value in an ordinary fit; zero in rows that it left out."""
@@ -264,7 +303,15 @@ class Outcome(ABC):
         fit = self.fit(reduced, tolerance=1.0)
         index = covariates.matrix @ fit.coefficients
         eta = index + (0 if design.offset is None else design.offset)
-        return self.derivatives(design.y, [eta, *fit.shapes]).first[0], index
+        return self.score_residuals(design, eta, fit.shapes), index
+
+    def score_residuals(self, design: Design, eta: Array, shapes: Array) -> Array:
+        """The derivative of each row's log density in its linear predictor."""
+        return self.derivatives(design.y, [eta, *shapes]).first[0]
+
+    def residual_slope(self, y: Array, eta: Array) -> Value:
+        """The derivative of the score residual, up to a constant factor."""
+        return self.derivatives(y, [eta, *np.zeros(len(self.shape_names))]).second[0, 0]
 
     def summaries(self, design: Design, covariates: Covariates) -> dict[str, Array]:
         """Columns that stand for the outcome in a model of censoring."""

@@ -114,6 +114,7 @@ class Dispersed(GLM):
     """A family with a dispersion, whose logarithm is the shape."""
 
     shape_names = ("scale",)
+    uncounted = frozenset(shape_names)
     power: int
 
     @abstractmethod

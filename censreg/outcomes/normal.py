@@ -20,6 +20,7 @@ class NormalOutcome(Outcome):
 
     name, title = "ols", "Linear regression"
     shape_names = ("sigma",)
+    uncounted = frozenset(shape_names)
     linear = quadratic = uses_t = True
 
     #: A variance added to every squared residual, so that sigma cannot reach zero.

@@ -62,6 +62,14 @@ def read_censored(
         raise DataError(f"In {name}: {error}") from None
 
 
+def with_entry(x: Censored, entry: Array) -> Censored:
+    """The same bounds, after a delayed entry."""
+    try:
+        return _assemble(x.lower, x.upper, entry, x.name, x.labels)
+    except DataError as error:
+        raise DataError(f"In {x.name}: {error}") from None
+
+
 def _check_form(given: Mapping[str, Any], name: str) -> None:
     unknown = set(given) - {*COLUMN_KEYWORDS, *SETTING_KEYWORDS}
     marks = [key for key in ("observed", "censored", "remark") if key in given]

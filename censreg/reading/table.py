@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,16 @@ class Table:
     """Read-only access to the columns of the caller's data, by name and by position."""
 
     def __init__(self, data: Any) -> None:
+        #: Structured arrays in a dict, such as scikit-survival's outcomes.
+        self.records: dict[Any, Array] = {}
         if isinstance(data, np.ndarray) and data.dtype.names:
             data = pd.DataFrame(data)
         elif isinstance(data, Mapping):
             try:
-                data = pd.DataFrame(dict(data))
+                self.records = {
+                    k: v for k, v in data.items() if isinstance(v, np.ndarray) and v.dtype.names
+                }
+                data = pd.DataFrame({k: v for k, v in data.items() if k not in self.records})
             except ValueError as error:
                 raise DataError(f"The columns of data do not form a table: {error}.") from None
         elif not hasattr(data, "columns"):
@@ -130,3 +135,11 @@ def complete_rows(column: pd.Series, rows: Array | slice) -> pd.Series:
     # Narrow integers would overflow in a term such as I(age**2).
     dtype = {"b": bool, "i": np.int64, "u": np.int64, "f": float}.get(column.dtype.kind)
     return pd.Series(values.to_numpy(dtype=dtype) if dtype else values, name=column.name)
+
+
+def completed_frame(frame: pd.DataFrame, targets: Sequence[Any], values: Array) -> pd.DataFrame:
+    """A copy of a frame with one set of draws in the target columns."""
+    completed = frame.copy()
+    for name, column in zip(targets, values):
+        completed[name] = column
+    return completed

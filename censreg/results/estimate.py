@@ -43,6 +43,8 @@ class Estimate:
     #: The covariance if the model is right, and its degrees of freedom.
     model_covariance: Array | None = None
     df: Value = np.inf
+    #: The model-based covariance and the influence of the coefficients and the shapes together.
+    with_shapes: tuple[Array | None, Array] | None = None
     #: A covariance that the method has already worked out, with its name.
     final_covariance: tuple[str, Array] | None = None
     #: Added to whichever covariance is chosen.

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from censreg.errors import DataError, OptionError, require_choice, which_rows
+from censreg.errors import DataError, NotApplicableError, OptionError, require_choice, which_rows
 from censreg.formula.design import Design
 from censreg.numerics.factors import Nodes
 from censreg.numerics.louis import expand_slots
@@ -70,44 +69,75 @@ class Predictor:
 
     def __init__(self, results: Any) -> None:
         self.results, self.model, self.estimate = results, results.model, results.estimate
+        if len(self.estimate.params) < self.model.design.exog.shape[1]:
+            raise NotApplicableError(
+                f"This {results.method} fit lacks some coefficients, so it cannot predict."
+            )
 
-    @cached_property
+    @property
     def law(self) -> Any:
         """The law that censored rows are averaged over."""
-        return self.model.prediction_law(self.estimate)
+        return self.results.prediction_law
 
-    def predict(self, data: Any, which: str, options: Mapping[str, Any]) -> pd.Series:
+    def predict(self, data: Any, which: str | None, options: Mapping[str, Any]) -> pd.Series:
         """The prediction of each row."""
-        design, index, positions = self.rows(data, options)
-        values = self.moments(design, self.target(which), errors=False)[0]
-        return pd.Series(_spread_out(values, positions, index), index)
+        limits = {key: options[key] for key in ("below", "above") if key in options}
+        design, index, positions = self.rows(
+            data, {k: v for k, v in options.items() if k not in limits}
+        )
+        shaped = self.model.outcome.shaped_targets(self.estimate.shapes, **limits)
+        target = _flat(shaped[which]) if which in shaped else self.target(which, shaped)
+        return pd.Series(
+            _spread_out(self.moments(design, target, False)[0], positions, index), index
+        )
 
-    def with_errors(self, data: Any, which: str, options: Mapping[str, Any]) -> Prediction:
-        """Predictions with delta-method standard errors, which count the fitted law."""
+    def survival(self, data: Any, times: Any, options: Mapping[str, Any]) -> pd.DataFrame:
+        """Each row's chance of surviving past each time."""
         design, index, positions = self.rows(data, options)
+        curves = {}
+        for time in np.atleast_1d(times).tolist():
+            shift, function = self.model.outcome.survival(self.results, design, time)
+            offset = design.extras.get("offset", np.zeros(len(design))) + shift
+            moved = replace(design, extras=design.extras | {"offset": offset})
+            curves[time] = _spread_out(
+                self.moments(moved, _flat(function), False)[0], positions, index
+            )
+        return pd.DataFrame(curves, index)
+
+    def with_errors(self, data: Any, which: str | None, options: Mapping[str, Any]) -> Prediction:
+        """Predictions with delta-method standard errors, which count the fitted law."""
+        return self.of_design(*self.rows(data, options), which)
+
+    def of_design(
+        self, design: Design, index: pd.Index, positions: Array, which: str | None
+    ) -> Prediction:
+        """`with_errors`, for rows that have already been read."""
         outcome, target = self.model.outcome, self.target(which)
         values, variance, spread = self.moments(design, target, errors=True)
         scatter = None
-        if which == "mean" and outcome.quadratic:
+        if which != "linear" and outcome.quadratic and not outcome.models_groups:
             scatter = _spread_out(spread + self.results.scale, positions, index)
         return Prediction(
             _spread_out(values, positions, index),
             _spread_out(np.sqrt(variance), positions, index),
             index,
             float(self.results.df_inference.min()),
-            outcome if which == "mean" else None,
+            None if which == "linear" else outcome,
             scatter,
         )
 
-    def target(self, which: str) -> Any:
+    def target(self, which: str | None, others: Iterable[str] = ()) -> Any:
         """A function from the linear predictor to the prediction and its slope."""
-        targets = self.model.outcome.targets(self.estimate.shapes)
-        require_choice("which", which, targets)
-        return targets[which]
+        outcome = self.model.outcome
+        if which == "linear":
+            return lambda eta: (eta, np.ones_like(eta))
+        if which is not None:
+            require_choice("which", which, (outcome.default_target, "linear", *others))
+        return lambda eta: (outcome.mean(eta), outcome.mean_slope(eta))
 
     def rows(self, data: Any, options: Mapping[str, Any]) -> tuple[Design, pd.Index, Array]:
         """The design to predict for, the index of the answer, and where its rows go."""
-        if unknown := set(options) - {"offset", "exposure"} or (data is None and options):
+        if unknown := set(options) - {"offset", "exposure", "strata"} or (data is None and options):
             raise OptionError(f"predict takes offset= and exposure= with new rows, not {unknown}.")
         if data is None:
             design = self.model.design
@@ -181,6 +211,11 @@ class Predictor:
         sampling = self.results.inference.sampling
         covariance = sampling.covariance(np.hstack([influence, self.law.influence]))
         return _quadratic(np.hstack([gradient, in_law.scores() * unit]), covariance)
+
+
+def _flat(function: Any) -> Any:
+    """A target whose slope is never read."""
+    return lambda eta: (function(eta), 0.0)
 
 
 def _gradient(slots: Any, rows: Array, features: Array) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from censreg.errors import listing
+from censreg.results import effects
 from censreg.results.coefficients import Coefficients
 from censreg.results.estimate import Estimate, Inference
 from censreg.results.prediction import Prediction, Predictor
@@ -62,12 +63,12 @@ class Results(Coefficients):
         self.standardised_covariance = covariance
         self.cov_type, self.method, self.nobs = cov_type, estimate.method, estimate.nobs
         self.x_model, self.c_model = estimate.laws.get("x"), estimate.laws.get("c")
-        self.tests, self.biased = estimate.tests, estimate.biased
+        self.tests, self.biased, self.notes = estimate.tests, estimate.biased, estimate.notes
         self.scale = model.outcome.scale(estimate.shapes)
         self.shapes = model.outcome.report(estimate.shapes)
         self.df_resid = self.nobs - len(self.params)
         self.df_model = len(self.params) - (estimate.scaling.intercept is not None)
-        vars(self).update(estimate.details)
+        vars(self).update(model.outcome.details(estimate.shapes) | estimate.details)
 
     @property
     def llf(self) -> float:
@@ -106,10 +107,15 @@ class Results(Coefficients):
         )
 
     @cached_property
+    def prediction_law(self) -> Any:
+        """The law that predictions average over: the fit's own, or else the spline likelihood's."""
+        return self.model.prediction_law(self.estimate)
+
+    @cached_property
     def _predictor(self) -> Predictor:
         return Predictor(self)
 
-    def predict(self, exog: Any = None, which: str = "mean", **options: Any) -> pd.Series:
+    def predict(self, exog: Any = None, which: str | None = None, **options: Any) -> pd.Series:
         """Predict for new rows, or for the rows of the fit.
 
         A censored row gets the average over the values that it could have, given
@@ -119,16 +125,38 @@ class Results(Coefficients):
         ----------
         exog : data frame, optional
             The columns that the right of the formula uses.
-        which : {"mean", "linear"}
-            The mean of the outcome, or the linear predictor.
-        offset, exposure : array or column name, optional
+        which : str, optional
+            By default the mean of the outcome: for `tobit` the latent mean, for `aft` the
+            exponential of the linear predictor, and for `phreg` the hazard ratio against
+            the covariates' means. "linear" is the linear predictor. `tobit` also has
+            "recorded", "uncensored" and "probability"; `aft`, "median" and "mean".
+        offset, exposure, strata : array or column name, optional
             Needed only if the fit was given an array.
+        below, above : float, optional
+            A tobit outcome's limits, if they varied in the fit.
         """
         return self._predictor.predict(exog, which, options)
 
-    def get_prediction(self, exog: Any = None, which: str = "mean", **options: Any) -> Prediction:
+    def get_prediction(
+        self, exog: Any = None, which: str | None = None, **options: Any
+    ) -> Prediction:
         """Predictions, as from `predict`, with standard errors and intervals."""
         return self._predictor.with_errors(exog, which, options)
+
+    def predict_survival(self, exog: Any, times: Any, **options: Any) -> pd.DataFrame:
+        """Survival curves of `aft` and `phreg`: a row for each row, and a column for each time."""
+        return self._predictor.survival(exog, times, options)
+
+    def ratios(self, alpha: float = 0.05, hazard: bool = False) -> pd.DataFrame:
+        """Odds, rate, time or hazard ratios, with their intervals.
+
+        With `hazard`, a Weibull `aft` fitted by likelihood gives hazard ratios instead.
+        """
+        return effects.ratios(self, alpha, hazard)
+
+    def get_margeff(self, exog: Any = None) -> effects.MarginalEffects:
+        """Average slopes of the prediction in each numeric variable, the true X among them."""
+        return effects.marginal_effects(self, exog)
 
     @property
     def fittedvalues(self) -> pd.Series:
@@ -139,7 +167,7 @@ class Results(Coefficients):
         """The table of coefficients, with the row counts and what the method assumes."""
         model, estimate = self.model, self.estimate
         facts: dict[str, Any] = {"Formula": model.formula, "Method": self.method}
-        facts |= self._row_facts()
+        facts |= row_facts(model, self.nobs)
         facts["Covariance"] = self.cov_type
         if self.inference.sampling.strata is not None:
             strata = self.inference.sampling.strata
@@ -162,28 +190,31 @@ class Results(Coefficients):
         notes = [*estimate.notes, *(f"{test}." for test in self.tests.values())]
         return Summary(model.outcome.title, facts, tables, captions, notes)
 
-    def _row_facts(self) -> dict[str, str]:
-        recipe, design = self.model.recipe, self.model.design
-        rows = f"{self.nobs:,} used, {recipe.n_dropped:,} dropped"
-        if recipe.gaps:
-            causes = ", ".join(f"{count:,} lack {name}" for name, count in recipe.gaps.items())
-            rows += f" ({causes})"
-        if self.nobs < len(design):
-            rows += f", {len(design) - self.nobs:,} censored rows left out"
-        facts = {"Rows": rows + ("; sampling weights" if design.weighted else "")}
-        for number, x in enumerate(design.x, 1):
-            counts = "{exact:,} exact, {left:,} left-, {right:,} right-, {interval:,} interval-"
-            text = counts.format(**x.counts()) + "censored"
-            text += "; delayed entry" if x.entry is not None else ""
-            several = len(design.x) > 1
-            facts[f"Censoring {number}" if several else "Censoring"] = (
-                f"{x.name}: {text}" if several else text
-            )
-        return facts
-
     def save(self, path: str | Path) -> None:
         """Pickle the fit. The file holds the data, and is for this version of censreg only."""
         Path(path).write_bytes(pickle.dumps(self))
 
     def __repr__(self) -> str:
         return f"<censreg results: {self.method}, {listing([self.model.formula])}>"
+
+
+def row_facts(model: Any, used: int | None = None) -> dict[str, str]:
+    """The lines of a summary that count rows; `used` is how many informed the estimate."""
+    recipe, design = model.recipe, model.design
+    used = len(design) if used is None else used
+    rows = f"{used:,} used, {recipe.n_dropped:,} dropped"
+    if recipe.gaps:
+        causes = ", ".join(f"{count:,} lack {name}" for name, count in recipe.gaps.items())
+        rows += f" ({causes})"
+    if used < len(design):
+        rows += f", {len(design) - used:,} censored rows left out"
+    facts = {"Rows": rows + ("; sampling weights" if design.weighted else "")}
+    for number, x in enumerate(design.x, 1):
+        counts = "{exact:,} exact, {left:,} left-, {right:,} right-, {interval:,} interval-"
+        text = counts.format(**x.counts()) + "censored"
+        text += "; delayed entry" if x.entry is not None else ""
+        several = len(design.x) > 1
+        facts[f"Censoring {number}" if several else "Censoring"] = (
+            f"{x.name}: {text}" if several else text
+        )
+    return facts

@@ -17,6 +17,20 @@ from censreg.typing import Array, RandomState
 
 Rng = np.random.Generator
 
+
+def _humps(rng: Rng, share: Array) -> Array:
+    """Two lognormal humps, with `share` in the upper one."""
+    upper, lower = rng.lognormal(0.6, 0.15, len(share)), rng.lognormal(-0.5, 0.3, len(share))
+    return np.where(rng.random(len(share)) < share, upper, lower)
+
+
+def _humps_by_hazard(rng: Rng, z: Array) -> Array:
+    """Two humps whose hazard is multiplied by exp(-0.4 z)."""
+    grid = np.linspace(-2.5, 1.8, 2000)
+    survival = special.ndtr((0.6 - grid) / 0.15) / 2 + special.ndtr((-0.5 - grid) / 0.3) / 2
+    return np.exp(np.interp(rng.exponential(np.exp(0.4 * z)), -np.log(survival), grid))
+
+
 #: X given Z. All but the normal are positive, with a mean near one.
 X_LAWS: dict[str, Callable[[Rng, Array], Array]] = {
     "weibull": lambda rng, z: rng.weibull(1.5, len(z)) * np.exp(0.2 * z),
@@ -24,11 +38,10 @@ X_LAWS: dict[str, Callable[[Rng, Array], Array]] = {
     "gamma": lambda rng, z: rng.gamma(3, np.exp(0.2 * z) / 3),
     "normal": lambda rng, z: rng.normal(1 + 0.2 * z, 0.6),
     "uniform": lambda rng, z: rng.uniform(0, 2, len(z)) + 0.2 * np.maximum(z + 3, 0),
-    "two_humped": lambda rng, z: np.where(
-        rng.random(len(z)) < special.expit(0.5 * z),
-        rng.lognormal(0.6, 0.15, len(z)),
-        rng.lognormal(-0.5, 0.3, len(z)),
-    ),
+    "two_humped": lambda rng, z: _humps(rng, special.expit(0.5 * z)),
+    "two_humped_aft": lambda rng, z: _humps(rng, np.full(len(z), 0.5)) * np.exp(0.2 * z),
+    "two_humped_cox": _humps_by_hazard,
+    "two_humped_km": lambda rng, z: _humps(rng, np.full(len(z), 0.5)),
     "heavy_tailed": lambda rng, z: np.exp(rng.logistic(0.2 * z, 0.3)),
 }
 
@@ -64,6 +77,7 @@ class Study:
     ----------
     x_law : str
         "weibull", "lognormal", "gamma", "normal", "uniform", "two_humped" or "heavy_tailed".
+        "two_humped_aft", "two_humped_cox" and "two_humped_km" depend on Z as those laws assume.
     censoring : str
         "exponential"; "follow_up" (uniform, so bounded); "odd" (depends on Z as no
         working model does); "limit"; "visits" (intervals, no exact row); "entry"

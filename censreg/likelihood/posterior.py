@@ -1,0 +1,165 @@
+"""Priors, and the posterior with the censored values integrated out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from censreg.errors import ConvergenceError, OptionError, listing
+from censreg.laws import Law
+from censreg.likelihood.joint import Joint
+from censreg.likelihood.model import JointModel
+from censreg.numerics.louis import Evaluation, Likelihood, joint_log_density
+from censreg.numerics.quadrature import ROUGH
+from censreg.typing import Array
+
+#: Default standard deviations on the standardised scale: of a coefficient, and of a log shape.
+_COEFFICIENT_SD, _SHAPE_SD = 5.0, 3.0
+
+
+class Prior:
+    """Independent normal priors on the standardised parameters, less those that the user sets.
+
+    `given` maps a parameter's name to a frozen SciPy distribution, in the data's units. A
+    shape such as ``"log sigma"`` may also be given on its own scale, as ``"sigma"``.
+    """
+
+    def __init__(
+        self,
+        names: list[str],
+        to_user: Array,
+        mean: Array,
+        sd: Array,
+        given: Mapping[str, Any] | None,
+    ) -> None:
+        self.mean, self.precision, self.given = mean, sd**-2.0, []
+        # A baseline hazard needs a lognormal prior: a flat one adds an event to every piece.
+        self.levels = np.array(
+            [n.startswith("baseline ") and n not in (given or {}) for n in names]
+        )
+        self.precision[self.levels] = 0.0
+        for name, distribution in dict(given or {}).items():
+            logged = name not in names and f"log {name}" in names
+            if not (logged or name in names) or not hasattr(distribution, "logpdf"):
+                raise OptionError(
+                    f"priors maps a parameter to a frozen SciPy distribution, as in "
+                    f"{{'z': stats.norm(0, 1)}}, but has {name!r}. The parameters are {listing(names, 30)}."
+                )
+            position = names.index(f"log {name}" if logged else name)
+            self.precision[position] = 0.0
+            self.given.append((to_user[position], distribution, logged))
+
+    def __call__(self, params: Array) -> float:
+        total = -0.5 * (self.precision @ (params - self.mean) ** 2)
+        if self.levels.any():
+            logs = np.log(np.maximum(params[self.levels], 1e-300))
+            total -= logs.sum() + logs @ logs / (2 * _SHAPE_SD**2)
+        for row, distribution, logged in self.given:
+            value = row @ params
+            total += (
+                distribution.logpdf(np.exp(value)) + value if logged else distribution.logpdf(value)
+            )
+        return float(total)
+
+    def added_to(self, evaluation: Evaluation, params: Array) -> Evaluation:
+        """An evaluation plus a normal approximation to the prior, which is enough to find the mode."""
+        terms = list(zip(np.eye(len(params)), self.mean, self.precision))
+        for row, distribution, logged in self.given:
+            points = distribution.ppf([0.16, 0.5, 0.84])
+            low, middle, high = np.log(points) if logged else points
+            terms.append((row, middle, 4 / (high - low) ** 2))
+        rows, means, precisions = (np.array(values) for values in zip(*terms))
+        gaps = rows @ params - means
+        evaluation.value -= precisions @ gaps**2 / 2
+        evaluation.gradient = evaluation.gradient - (precisions * gaps) @ rows
+        evaluation.hessian = evaluation.hessian - (rows.T * precisions) @ rows
+        return evaluation
+
+
+def outcome_prior(joint: Any) -> tuple[Array, Array]:
+    """Default means and standard deviations for the outcome's parameters."""
+    outcome, design = joint.outcome, joint.design
+    centre, unit, shapes = outcome.prior_scale(design)
+    sd = np.append(_COEFFICIENT_SD * unit + np.zeros(len(centre)), np.full(len(shapes), _SHAPE_SD))
+    return np.append(centre, shapes), sd
+
+
+def joint_prior(joint: JointModel, given: Mapping[str, Any] | None) -> Prior:
+    """The prior of every parameter. A flexible law already carries its own."""
+    means, sds = ([values] for values in outcome_prior(joint))
+    design = joint.design
+    laws = [joint.law] if isinstance(joint.law, Law) else joint.law.laws
+    for number, (law, x) in enumerate(zip(laws, design.x)):
+        width = design.covariates["x"].matrix.shape[1] + number
+        if not law.interpretable:
+            size = law.size(np.empty((0, width)))
+            means, sds = [*means, np.zeros(size)], [*sds, np.full(size, np.inf)]
+            continue
+        t = law.typical(x)
+        first, *shapes = law.start(t, np.ones((len(t), 1)), design.weights)
+        unit = 1.0 if law.positive else 2 * t.std()
+        means.append(np.array([first, *np.zeros(width - 1), *shapes]))
+        sds.append(
+            np.append(np.full(width, _COEFFICIENT_SD * unit), np.full(len(shapes), _SHAPE_SD))
+        )
+    return Prior(joint.names, joint.to_user, np.concatenate(means), np.concatenate(sds), given)
+
+
+def log_likelihood(joint: JointModel, centre: Array, level: int) -> Callable[[Array], float]:
+    """The log-likelihood for a sampler.
+
+    Levels 0 and 1 keep the rough or the fine nodes that suit `centre`, which is several times
+    quicker. Level 2 adapts them at every point.
+    """
+    likelihood = joint.likelihood(centre)
+    if level == 0 and isinstance(joint.law, Law):
+        likelihood = Joint(joint.outcome, joint.design, joint.law, ROUGH)
+    value = (
+        _frozen(likelihood, centre) if level < 2 else lambda params: likelihood.by_row(params).sum()
+    )
+
+    def guarded(params: Array) -> float:
+        try:
+            with np.errstate(all="ignore"):
+                total = value(params) - params @ likelihood.penalty @ params / 2
+        except ConvergenceError:
+            return -np.inf
+        return total if np.isfinite(total) else -np.inf
+
+    return guarded
+
+
+def _frozen(likelihood: Likelihood, centre: Array) -> Callable[[Array], float]:
+    parts = []
+    with np.errstate(all="ignore"):
+        for block in likelihood.blocks:
+            for piece in block.pieces(centre):
+                logs = np.log(piece.rule.weights) - joint_log_density(
+                    block.factors, centre, piece.nodes
+                )
+                offsets = np.where(piece.rule.weights > 0, logs, -np.inf)
+                parts.append((block.factors, piece, offsets, block.weights[piece.rows]))
+
+    def value(params: Array) -> float:
+        total = 0.0
+        for factors, piece, offsets, weights in parts:
+            logs = joint_log_density(factors, params, piece.nodes) + offsets
+            if len(logs) > 1:
+                logs = np.log(piece.rule.by_row(np.exp(np.fmax(logs, -200)).sum(axis=0)))
+            total += weights @ logs.ravel()
+        return total
+
+    return value
+
+
+def cheapest_level(joint: JointModel, centre: Array, points: Array) -> int:
+    """The quickest level of `log_likelihood` that is accurate at points typical of the posterior."""
+    exact = np.array(list(map(log_likelihood(joint, centre, 2), points)))
+    for level in (0, 1):
+        found = np.array(list(map(log_likelihood(joint, centre, level), points)))
+        errors = found[np.isfinite(exact)] - exact[np.isfinite(exact)]
+        if len(errors) and np.isfinite(errors).all() and errors.std() < 0.05:
+            return level
+    return 2

@@ -1,0 +1,90 @@
+"""ACE (Grosser, Lotspeich and Garcia, 2023): imputation, corrected for its own error.
+
+An imputation's error is one number per subject, so it acts as one more random effect.
+Projecting out every random effect removes the imputed value altogether.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from censreg.errors import NotApplicableError, listing
+from censreg.formula.design import Design
+from censreg.methods.base import Model
+from censreg.numerics.sandwich import group_sums
+from censreg.outcomes.mixed import Mixed, cross_products
+from censreg.results.estimate import Estimate, Inference
+from censreg.typing import Array
+
+
+class ACE(Model):
+    """Least squares within subjects. It needs no law, and no distribution for the random effects."""
+
+    name = "ace"
+    assumption = "X enters linearly, and errors are independent of censoring"
+
+    def check_data(self) -> None:
+        if not isinstance(self.outcome, Mixed):
+            raise NotApplicableError("method='ace' needs repeated visits, and mixedlm. Use 'auto'.")
+        self._slopes(self.design)
+
+    def _slopes(self, design: Design) -> Array:
+        """How each column that holds X changes with it, shaped (rows, columns)."""
+        (x,) = design.x
+        points = x.recorded + x.size * np.array([[0.1], [0.6], [1.1]])
+        first, middle, last = np.moveaxis(design.varying.at(np.arange(len(x)), [points]), 1, 0)
+        if not np.allclose(first + last, 2 * middle, atol=1e-7):
+            raise NotApplicableError(
+                "method='ace' needs X to enter linearly, as in I(age - cens(...)). For a curve, "
+                "use method='mle' or 'auto'."
+            )
+        return (last - first).T
+
+    def estimate(self, design: Design, inference: Inference | None) -> Estimate:
+        assert isinstance(self.outcome, Mixed) and design.groups is not None
+        groups, weights = design.groups, design.weights
+        effects = np.hstack(
+            [self.outcome.effects(design), self._slopes(design) * ~design.complete[:, None]]
+        )
+        gram = cross_products(effects, groups)
+        inverse = np.linalg.pinv(gram, 1e-10, True)
+
+        def within(column: Array) -> Array:
+            fitted = inverse @ group_sums(effects * column[:, None], groups)[..., None]
+            return column - np.einsum("nq,nq->n", effects, fitted[groups, :, 0])
+
+        y = within(design.y - (0 if design.offset is None else design.offset))
+        exog = np.column_stack([within(column) for column in design.exog.T])
+        values, vectors = np.linalg.eigh((exog.T * weights) @ exog)
+        null = values < 1e-9 * weights.sum()
+        # A coefficient can be estimated only if no undetermined direction moves it.
+        to_user = design.scaling.to_user / np.linalg.norm(design.scaling.to_user, axis=1)[:, None]
+        kept = np.flatnonzero(np.linalg.norm(to_user @ vectors[:, null], axis=1) < 1e-6)
+        if not len(kept):
+            raise NotApplicableError(
+                "The random effects absorb every term, so method='ace' has nothing to estimate. It "
+                "needs a term that varies within subjects and has no random slope. Use 'mle'."
+            )
+        bread = (vectors[:, ~null] / values[~null]) @ vectors[:, ~null].T
+        params = bread @ (exog.T @ (weights * y))
+        residual = y - exog @ params
+        used = np.einsum("na,nab,nb->n", effects, inverse[groups], effects)
+        sigma = np.sqrt(weights @ residual**2 / (weights @ (1 - used) - (~null).sum()))
+        scaling = design.scaling.select(kept)
+        if scaling.intercept is not None and len(kept) < len(params):
+            kept, scaling = (
+                np.delete(kept, scaling.intercept),
+                design.scaling.select(np.delete(kept, scaling.intercept)),
+            )
+        influence = (exog * (weights * residual)[:, None]) @ bread[:, kept]
+        estimate = Estimate(
+            self.name, params[kept], scaling, influence, len(design), np.log([sigma])
+        )
+        estimate.notes.append(
+            "ACE uses only changes within subjects, so it assumes no law for X or the random effects."
+        )
+        if left_out := [name for name in design.scaling.names if name not in scaling.names]:
+            estimate.notes.append(
+                f"It cannot estimate {listing(left_out, 20)}, which it leaves out."
+            )
+        return estimate

@@ -1,0 +1,235 @@
+"""Cox's proportional hazards model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from censreg.errors import ConvergenceError, DataError, NotApplicableError, require_choice
+from censreg.formula.design import Covariates, Design
+from censreg.formula.response import Response
+from censreg.numerics.derivatives import Derivatives
+from censreg.numerics.distributions import capped_exp
+from censreg.numerics.factors import Factor, IndexedFactor, Linear
+from censreg.numerics.newton import maximize
+from censreg.numerics.partial_likelihood import PartialLikelihood
+from censreg.numerics.risk_sets import EfronRiskSets, RiskSets, step_sums
+from censreg.outcomes.base import OrdinaryFit, Outcome
+from censreg.outcomes.censored import censored_outcome
+from censreg.typing import Array, Value
+
+#: The most pieces in one stratum's baseline, and in all, when a likelihood needs them.
+_MOST_PIECES, MAX_BASELINE = 16, 200
+_EVENTS_PER_PIECE = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """The jumps of a baseline cumulative hazard, at the mean of the covariates."""
+
+    sets: RiskSets
+    jumps: Array
+
+    def at(self, time: float, strata: Array | None, n: int) -> Array:
+        """The cumulative hazard at one time, in each row's stratum."""
+        first, last = (self.sets.steps_until(np.full(n, end), strata) for end in (-np.inf, time))
+        return step_sums(first, last, self.jumps)
+
+
+class _Scattered:
+    """A partial likelihood on spells, seen as one on the rows that own them."""
+
+    def __init__(self, partial: PartialLikelihood, owners: Array, n: int) -> None:
+        self.partial, self.owners, self.n = partial, owners, n
+        self.value, self.gradient, self.hessian = partial.value, partial.gradient, partial.hessian
+
+    def scores(self, projection: Array | None = None) -> Array:
+        parts = self.partial.scores(projection)
+        return np.column_stack([np.bincount(self.owners, column, self.n) for column in parts.T])
+
+
+class HazardRatio(Outcome):
+    """What the forms of the model share. The outcome is stored as time, event and entry."""
+
+    name, title = "phreg", "Proportional hazards regression"
+    ratio_name, default_target = "hazard ratio", "hazard_ratio"
+    row_options = ("offset", "entry", "strata")
+    has_intercept = summable = False
+    runaway = "Some group of rows has no events. Remove that term, or merge categories."
+
+    def read(self, response: Response) -> Array:
+        y = censored_outcome(response, self.name)
+        if y.side != "right":
+            raise NotApplicableError(
+                f"phreg needs right-censored times, and {y.name} has others. Use aft."
+            )
+        return np.array(
+            [y.lower, y.exact, np.full(len(y), -np.inf) if y.entry is None else y.entry]
+        )
+
+    def observed(self, y: Array) -> tuple[Array, Value]:
+        return y[0], 1.0
+
+    def mean(self, eta: Value) -> Value:
+        return capped_exp(eta)
+
+    mean_slope = mean
+
+    def link(self, mean: Value) -> Value:
+        return np.log(mean)
+
+    def start(self, y: Array, exog: Array, offset: Value, weights: Array) -> Array:
+        return np.append(np.zeros(exog.shape[1]), np.ones(len(self.shape_names)))
+
+    def report(self, shapes: Array) -> dict[str, float]:
+        return {}
+
+    def prior_scale(self, design: Design) -> tuple[Array, Value, Array]:
+        return np.zeros(design.exog.shape[1]), 1.0, np.ones(len(self.shape_names))
+
+    @property
+    def unconstrained_names(self) -> list[str]:
+        return list(self.shape_names)
+
+    def feasible(self, shapes: Array, centre: Array) -> Array:
+        return centre * np.exp(shapes / centre - 1)
+
+    def log_density(self, value: Value, parameters: Sequence[Value]) -> Value:
+        """The parameters are the linear predictor, the baseline's integral, and its level."""
+        eta, cumulative, level = parameters
+        return value * (eta + np.log(level)) - cumulative * capped_exp(eta)
+
+    def derivatives(self, value: Value, parameters: Sequence[Value]) -> Derivatives:
+        eta, cumulative, level = parameters
+        falling = -capped_exp(eta)
+        spent = falling * cumulative
+        second = {(0, 0): spent, (0, 1): falling, (2, 2): -value / level**2}
+        return Derivatives([value + spent, falling, value / level], second)
+
+
+class Cox(HazardRatio):
+    """The partial likelihood, with Breslow's or Efron's treatment of ties."""
+
+    def __init__(self, ties: str = "breslow") -> None:
+        require_choice("ties", ties, ("breslow", "efron"))
+        self.ties = ties
+
+    def spells(self, design: Design, rows: Array) -> tuple[Array, Array, Array]:
+        """The row that owns each spell at risk, its time, event and entry, and its columns."""
+        return rows, design.y[:, rows], design.exog.T[:, rows]
+
+    def likelihood(self, design: Design, weights: Array) -> Any:
+        owners, (time, event, entry), columns = self.spells(design, np.flatnonzero(weights))
+        if not event.any():
+            raise DataError("The rows that this method can use hold no event. Use method='mle'.")
+        strata = design.extras.get("strata")
+        entry = entry if (entry > -np.inf).any() else None
+        sets = RiskSets(
+            time, event > 0, weights[owners], entry, None if strata is None else strata[owners]
+        )
+        sets = EfronRiskSets(sets) if self.ties == "efron" else sets
+        offset = 0.0 if design.offset is None else design.offset[owners]
+        return lambda b: _Scattered(
+            PartialLikelihood(sets, columns, b, offset), owners, len(design)
+        )
+
+    def leverage(self, fit: OrdinaryFit) -> Value:
+        return 0.0
+
+    def _rough(self, design: Design, exog: Array) -> PartialLikelihood:
+        """A quick fit to some columns, or to none if they have no finite one."""
+        model, reduced = (
+            Cox(self.ties),
+            replace(design, exog=np.nan_to_num(exog, posinf=0, neginf=0)),
+        )
+        likelihood = model.likelihood(reduced, design.weights)
+        try:
+            return likelihood(maximize(likelihood, np.zeros(exog.shape[1]), 0.5, 15).params).partial
+        except ConvergenceError:
+            return likelihood(np.zeros(exog.shape[1])).partial
+
+    def residuals(self, design: Design, covariates: Covariates) -> tuple[Array, Array]:
+        partial = self._rough(design, covariates.matrix[:, 1:])
+        return partial.residuals / design.weights, partial.index
+
+    def score_residuals(self, design: Design, eta: Array, shapes: Array) -> Array:
+        fixed = replace(design, extras=design.extras | {"offset": eta})
+        return self._rough(fixed, design.exog[:, :0]).residuals / design.weights
+
+    def summaries(self, design: Design, covariates: Covariates) -> dict[str, Array]:
+        return {
+            "event": design.y[1],
+            "cumulative hazard": design.y[1] - self.residuals(design, covariates)[0],
+        }
+
+    def parametric(self, design: Design) -> tuple[Outcome, Design]:
+        """Cut a rough Breslow baseline into pieces, each with a free multiplier.
+
+        The steps keep their places, so this is the full nonparametric baseline up to its
+        shape within a piece, and every likelihood method applies without further code.
+        """
+        rough = self._rough(design, design.exog)
+        sets = getattr(rough.sets, "base", rough.sets)
+        jumps = (
+            rough.sets.merged(rough.jumps) if isinstance(rough.sets, EfronRiskSets) else rough.jumps
+        )
+        layers = np.zeros(len(sets), int) if sets.step_strata is None else sets.step_strata
+        events = np.bincount(layers, sets.deaths)
+        before = np.cumsum(sets.deaths) - sets.deaths - (np.cumsum(events) - events)[layers]
+        counts = np.clip(events // _EVENTS_PER_PIECE, 1, _MOST_PIECES)[layers]
+        within = (before / events[layers] * counts + 1e-9).astype(int)
+        piece = np.unique(layers * _MOST_PIECES + within, return_inverse=True)[1]
+        if piece.max() >= MAX_BASELINE:
+            raise DataError(
+                f"These strata need {piece.max() + 1} baseline parameters, and a likelihood takes up "
+                f"to {MAX_BASELINE}. Use fewer strata, or method='auto'."
+            )
+        own = piece if sets is rough.sets else piece[rough.sets.step]
+        members = own == np.arange(piece.max() + 1)[:, None]
+        extras = {
+            "cumulative": rough.sets.exposure(members * rough.jumps),
+            # A censored row has no level of its own; any positive number serves.
+            "level": rough.sets.at_event(members * rough.jumps) + (design.y[1] == 0),
+        }
+        return PiecedBaseline(Baseline(sets, jumps), piece, rough.coefficients), replace(
+            design, extras=design.extras | extras
+        )
+
+    def survival(self, results: Any, design: Design, time: float) -> tuple[Value, Any]:
+        baseline = getattr(results, "baseline", None)
+        if baseline is None:
+            rows = getattr(results, "filled_design", None) or results.model.plug_in(
+                results.model.design
+            )
+            usable = True if hasattr(results, "filled_design") else rows.complete
+            weights = rows.weights * getattr(results, "censoring_weights", usable)
+            partial = Cox().likelihood(rows, weights)(results.estimate.params).partial
+            baseline = results.baseline = Baseline(partial.sets, partial.jumps)
+        cumulative = baseline.at(time, design.extras.get("strata"), len(design))
+        return np.log(np.maximum(cumulative, 1e-300)), lambda eta: np.exp(-capped_exp(eta))
+
+
+class PiecedBaseline(HazardRatio):
+    """The full likelihood, whose shapes multiply the pieces of a baseline."""
+
+    def __init__(self, baseline: Baseline, piece: Array, guess: Array) -> None:
+        self.baseline, self.piece, self.guess = baseline, piece, guess
+        self.shape_names = tuple(f"baseline {j + 1}" for j in range(piece.max() + 1))
+
+    def start(self, y: Array, exog: Array, offset: Value, weights: Array) -> Array:
+        return np.append(self.guess, np.ones(len(self.shape_names)))
+
+    def factor(self, design: Design, varying: bool) -> Factor:
+        shapes = np.arange(design.exog.shape[1], self.size(design))
+        baseline = [Linear(design.extras[key].T, shapes) for key in ("cumulative", "level")]
+        return IndexedFactor(
+            self,
+            lambda nodes: design.y[1, nodes.rows],
+            [self.predictor(design, varying), *baseline],
+        )
+
+    def details(self, shapes: Array) -> dict[str, Any]:
+        return {"baseline": replace(self.baseline, jumps=self.baseline.jumps * shapes[self.piece])}

@@ -1,0 +1,300 @@
+"""The linear mixed model, fitted by maximum likelihood.
+
+Its unit is the subject, whose whole term of the likelihood sits on its first row. The shapes
+are log sigma, then the Cholesky factor of the random effects' covariance over sigma squared.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from censreg.errors import DataError, NotApplicableError, OptionError
+from censreg.formula.design import Covariates, Design
+from censreg.numerics.derivatives import Derivatives, central_differences
+from censreg.numerics.distributions import LOG_ROOT_2PI
+from censreg.numerics.factors import Factor, Nodes, Scores, Slot, second_moments, stacked
+from censreg.numerics.louis import Likelihood, point_block
+from censreg.numerics.sandwich import group_sums
+from censreg.numerics.scaling import Scaling
+from censreg.outcomes.base import OrdinaryFit
+from censreg.outcomes.normal import NormalOutcome
+from censreg.typing import Array, Value
+
+MAX_EFFECTS = 4
+_BY_VISIT = ("auto", "naive", "substitution", "indicator", "complete_case", "mi")
+
+
+class Mixed(NormalOutcome):
+    """Random effects for the columns of `re_formula`, correlated with one another."""
+
+    name, title = "mixedlm", "Linear mixed model"
+    models_groups, uses_t, summable = True, False, False
+    uncounted = frozenset()
+
+    def __init__(self, scaling: Scaling, intercept: bool = True) -> None:
+        self.scaling, self.first = scaling, int(not intercept)
+        self.q = len(scaling.names) - self.first
+        if not 0 < self.q <= MAX_EFFECTS:
+            raise OptionError(
+                f"re_formula must give 1 to {MAX_EFFECTS} random effects, not {self.q}."
+            )
+        self.shape_names = (
+            "sigma",
+            *(f"cholesky {i + 1},{j + 1}" for i, j in zip(*np.tril_indices(self.q))),
+        )
+
+    @property
+    def unconstrained_names(self) -> list[str]:
+        return ["log sigma", *self.shape_names[1:]]
+
+    def effects(self, design: Design) -> Array:
+        """The random effects' columns; without an intercept, they cannot be centred."""
+        shift = self.first * self.scaling.center / self.scaling.spread
+        return (design.covariates["re"].matrix + shift)[:, self.first :]
+
+    def root(self, shapes: Sequence[Value] | Array) -> Array:
+        """The Cholesky factor of the effects' covariance, relative to the residual variance."""
+        root = np.zeros((self.q, self.q))
+        root[np.tril_indices(self.q)] = shapes[1:]
+        return root
+
+    def details(self, shapes: Array) -> dict[str, Any]:
+        if len(shapes) == 1:
+            return {}
+        root = (
+            self.scaling.to_user[self.first :, self.first :] @ self.root(shapes) * np.exp(shapes[0])
+        )
+        names = list(self.scaling.names[self.first :])
+        return {"cov_re": pd.DataFrame(root @ root.T, names, names)}
+
+    def report(self, shapes: Array) -> dict[str, float]:
+        if len(shapes) == 1:
+            return {"sigma": float(np.exp(shapes[0]))}
+        table = self.details(shapes)["cov_re"]
+        found, names = {"sigma": float(np.exp(shapes[0]))}, table.index
+        for i, j in zip(*np.tril_indices(self.q)):
+            found[f"var({names[i]})" if i == j else f"cov({names[j]}, {names[i]})"] = table.iat[
+                i, j
+            ]
+        return found
+
+    def check_method(self, method: str, design: Design) -> None:
+        if not design.per_subject and method not in _BY_VISIT:
+            raise NotApplicableError(
+                f"method={method!r} needs one censored value per subject, and this one varies by "
+                "visit. Use 'complete_case', or 'mi' with x_model='normal' or 'lognormal'."
+            )
+
+    def leads(self, design: Design, weights: Array | None = None) -> Array:
+        assert design.groups is not None
+        rows = np.flatnonzero(design.weights if weights is None else weights)[::-1]
+        first = np.zeros(design.groups.max() + 1, int)
+        first[design.groups[rows]] = rows
+        return first[design.groups]
+
+    def _subject_weights(self, design: Design, weights: Array) -> Array:
+        leads = self.leads(design, weights)
+        if not np.allclose(weights, weights[leads] * (weights != 0)):
+            raise DataError(
+                "In a mixed model each subject has one weight. Make weights constant within groups."
+            )
+        return weights * (leads == np.arange(len(design)))
+
+    def unit_weights(self, design: Design) -> tuple[Array, Array]:
+        return (self._subject_weights(design, design.weights),) * 2
+
+    def start(self, y: Array, exog: Array, offset: Value, weights: Array) -> Array:
+        fitted = super().start(y, exog, offset, weights)
+        fitted[-1] -= 0.3
+        return np.append(fitted, 0.7 * np.eye(self.q)[np.tril_indices(self.q)])
+
+    def prior_scale(self, design: Design) -> tuple[Array, Value, Array]:
+        centre, unit, shapes = super().prior_scale(design)
+        return centre, unit, np.append(shapes, np.eye(self.q)[np.tril_indices(self.q)])
+
+    def penalty(self, design: Design) -> Array:
+        # Where a variance is zero the entries beside it are arbitrary, and this settles them.
+        penalty, factor = (
+            super().penalty(design),
+            np.arange(design.exog.shape[1] + 1, self.size(design)),
+        )
+        penalty[factor, factor] = 1e-7
+        return penalty
+
+    def factor(self, design: Design, varying: bool) -> Factor:
+        return SubjectFactor(self, design, design.weights != 0, varying)
+
+    def likelihood(self, design: Design, weights: Array) -> Any:
+        units = self._subject_weights(design, weights)
+        block = point_block(
+            [SubjectFactor(self, design, weights != 0, False)], np.flatnonzero(units), units
+        )
+        return Likelihood([block], self.size(design), len(design), penalty=self.penalty(design))
+
+    def classical(self, fit: OrdinaryFit) -> tuple[Array, Array]:
+        p = len(fit.coefficients)
+        return fit.bread[:p, :p], fit.shapes
+
+    def leverage(self, fit: OrdinaryFit) -> Value:
+        return 0.0
+
+    def residuals(self, design: Design, covariates: Covariates) -> tuple[Array, Array]:
+        assert design.groups is not None
+        rows = np.column_stack(NormalOutcome().residuals(design, covariates))
+        residual, index = (
+            group_sums(rows, design.groups)[design.groups].T
+            / np.bincount(design.groups)[design.groups]
+        )
+        return residual, index
+
+    def summaries(self, design: Design, covariates: Covariates) -> dict[str, Array]:
+        return {"outcome": self.residuals(design, covariates)[0]}
+
+    def shape_runaway(self, name: str) -> str:
+        return "The random effects do not settle. Use fewer of them; each needs more visits."
+
+    def draw_effects(self, design: Design, params: Array, rng: np.random.Generator) -> Array:
+        """Each row's random part, from a draw of its subject's effects given the outcomes."""
+        assert design.groups is not None
+        p, k = (
+            design.exog.shape[1],
+            self.effects(design) @ self.root(params[design.exog.shape[1] :]),
+        )
+        residual = (
+            design.y - design.exog @ params[:p] - (0 if design.offset is None else design.offset)
+        )
+        lower = np.linalg.cholesky(np.eye(self.q) + cross_products(k, design.groups))
+        pull = np.linalg.solve(lower, group_sums(k * residual[:, None], design.groups)[..., None])
+        draws = np.linalg.solve(
+            lower.transpose(0, 2, 1), pull + np.exp(params[p]) * rng.normal(size=pull.shape)
+        )
+        return np.einsum("nq,nq->n", k, draws[design.groups, :, 0])
+
+
+def cross_products(columns: Array, groups: Array) -> Array:
+    """Each group's matrix of sums of products."""
+    q = columns.shape[1]
+    return group_sums((columns[:, None] * columns[..., None]).reshape(-1, q * q), groups).reshape(
+        -1, q, q
+    )
+
+
+@dataclass
+class _Visits:
+    """The visits behind some nodes' columns, each of which stands for a subject."""
+
+    rows: Array
+    owner: Array
+    adder: Any
+    #: The design's columns at each visit, over the nodes if they hold X.
+    columns: list[Array]
+
+    def sums(self, values: Array) -> Array:
+        """Sum the last axis within subjects."""
+        return (self.adder @ values.reshape(-1, len(self.rows)).T).T.reshape(*values.shape[:-1], -1)
+
+
+class SubjectFactor:
+    """The density of all of a subject's outcomes.
+
+    Minus twice its log is c + a r'r - u'Bu, with r the residuals and u their sums against the
+    effects' columns. Only c, a and B hold the shapes, and they do not vary over nodes.
+    """
+
+    def __init__(self, outcome: Mixed, design: Design, used: Array, varying: bool) -> None:
+        assert design.groups is not None
+        self.outcome, self.design, self.varying, self.groups = (
+            outcome,
+            design,
+            varying,
+            design.groups,
+        )
+        self.p, self.effects = design.exog.shape[1], outcome.effects(design).T
+        self.slots = [Slot(np.array([j])) for j in range(outcome.size(design))]
+        self.order = np.flatnonzero(used)[np.argsort(self.groups[used], kind="stable")]
+        self.counts = np.bincount(self.groups, used).astype(int)
+        self.gram = cross_products(self.effects.T * used[:, None], self.groups)
+        self.y = design.y - (0 if design.offset is None else design.offset)
+        self._memory: dict[Any, Any] = {}
+
+    def _visits(self, nodes: Nodes) -> _Visits:
+        counts, design = self.counts[self.groups[nodes.rows]], self.design
+        owner, ends = np.repeat(np.arange(len(counts)), counts), np.append(0, np.cumsum(counts))
+        first = (np.cumsum(self.counts) - self.counts)[self.groups[nodes.rows]]
+        rows = self.order[np.arange(ends[-1]) + (first - ends[:-1])[owner]]
+        columns = list(design.exog.T[:, rows])
+        if self.varying:
+            moving = design.varying.at(rows, [x.take(owner, axis=1) for x in nodes.x])
+            for j, column in zip(design.varying.positions, moving):
+                columns[j] = column
+        adder = sparse.csr_array((np.ones(len(rows)), np.arange(len(rows)), ends))
+        return _Visits(rows, owner, adder, columns)
+
+    def _coefficients(self, *shapes: float) -> Array:
+        """c, a and minus B of every subject, shaped (2 + q * q, subjects)."""
+        root, a = self.outcome.root(shapes), np.exp(-2 * shapes[0])
+        inner = np.eye(len(root)) + root.T @ self.gram @ root
+        c = 2 * self.counts * (shapes[0] + LOG_ROOT_2PI) + np.linalg.slogdet(inner)[1]
+        b = a * root @ np.linalg.inv(inner) @ root.T
+        return np.vstack([c, np.full(len(c), a), -b.reshape(len(c), -1).T])
+
+    def _shaped(self, params: Array, slopes: bool) -> Any:
+        """The coefficients or their derivatives, worked out once for each set of shapes."""
+        shapes = tuple(params[self.p : len(self.slots)])
+        if self._memory.get("shapes") != shapes:
+            self._memory = {"shapes": shapes, False: self._coefficients(*shapes)}
+        if slopes not in self._memory:
+            self._memory[slopes] = central_differences(self._coefficients, shapes, 1e-4)
+        return self._memory[slopes]
+
+    def _statistics(self, params: Array, nodes: Nodes) -> tuple[_Visits, Array, Array, Array]:
+        visits = nodes.remember(self, lambda: self._visits(nodes))
+        residual = np.atleast_2d(
+            self.y[visits.rows] - sum(b * c for b, c in zip(params, visits.columns))
+        )
+        u = visits.sums(self.effects[:, None, visits.rows] * residual)
+        square = visits.sums(residual * residual)
+        statistics = stacked(
+            [1.0, square, *(u[:, None] * u).reshape(-1, *square.shape)], square.shape
+        )
+        return visits, residual, u, statistics
+
+    def log_density(self, params: Array, nodes: Nodes) -> Array:
+        own = self._shaped(params, False)[:, self.groups[nodes.rows]]
+        return -0.5 * np.einsum("sp,skp->kp", own, self._statistics(params, nodes)[3])
+
+    def scores(self, params: Array, nodes: Nodes, weights: Array) -> Scores:
+        visits, residual, u, statistics = self._statistics(params, nodes)
+        subjects, p, q, m = self.groups[nodes.rows], self.p, len(u), len(self.slots)
+        own, found = self._shaped(params, False)[:, subjects], self._shaped(params, True)
+        assert isinstance(found, Derivatives)
+        slopes = np.array(found.first)[..., subjects]
+        columns = stacked(visits.columns, residual.shape)
+        along = visits.sums(columns * residual)
+        loads = np.array([visits.sums(columns * effect) for effect in self.effects[:, visits.rows]])
+        b = own[2:].reshape(q, q, -1)
+        features = own[1] * along + np.einsum(
+            "ajkp,akp->jkp", loads, np.einsum("abp,bkp->akp", b, u)
+        )
+        dense = np.zeros((m, m, len(subjects)))
+        dense[:p, :p] = -own[1] * visits.sums(
+            second_moments(columns, weights.take(visits.owner, axis=1))
+        )
+        dense[:p, :p] -= np.einsum(
+            "ajkp,alkp->jlp", loads * weights, np.einsum("abp,bjkp->ajkp", b, loads)
+        )
+        crossed = np.einsum("ajkp,bkp->abjp", loads, u * weights).reshape(q * q, p, -1)
+        crossed = np.concatenate([np.einsum("jkp,kp->jp", along, weights)[None], crossed])
+        dense[:p, p:] = np.einsum("sjp,fsp->jfp", crossed, slopes[:, 1:])
+        means = np.einsum("skp,kp->sp", statistics, weights)
+        for (i, j), bend in found.second.items():
+            dense[p + i, p + j] = -0.5 * np.einsum("sp,sp->p", bend[:, subjects], means)
+        return Scores(
+            [*features, *(-0.5 * np.einsum("fsp,skp->fkp", slopes, statistics))], {}, dense
+        )
