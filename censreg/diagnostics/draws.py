@@ -177,7 +177,11 @@ def check_traces(fit: Results, term: str | None = None) -> Check:
     details, design = fit.estimate.details, fit.model.design
     if "posterior" in details:
         term = term or design.scaling.names[design.varying.positions[0]]
-        chains, table = details["posterior"][term], details["diagnostics"]
+        chains, table, term = (
+            details["posterior"][term],
+            details["diagnostics"],
+            f"Coefficient of {term}",
+        )
     elif "trace" in details:
         term, chains = f"Mean imputed {design.x[0].name}", details["trace"][None]
         table = pd.DataFrame({"R-hat": r_hat(chains[..., None])}, [term])

@@ -205,9 +205,9 @@ def check_weights(fit: Results) -> Check:
     )
 
     def draw(ax: Any) -> None:
-        ax.semilogy(x.lower[x.exact], weights, "o", color=BLUE, markersize=3, alpha=0.5)
+        ax.plot(x.lower[x.exact], weights, "o", color=BLUE, markersize=3, alpha=0.5)
         ax.axhline(weights.mean(), color=GREY, linestyle="--", label="mean weight")
-        ax.set(xlabel=plain(x.name), ylabel="Weight of an exact row")
+        ax.set(xlabel=plain(x.name), ylabel="Weight of an exact row", ylim=(0, None))
 
     sizes = f"{len(weights):,} exact rows count as {effective:.0f}; the largest holds {largest:.1%} of the weight."
     return Check("Weights", table, [verdict, sizes], flagged, draw)

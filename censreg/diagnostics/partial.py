@@ -50,7 +50,7 @@ def bounds(
     -------
     Report
         Its table has a row per coefficient. `lower` and `upper` estimate the identified set,
-        moved outwards so that each is at least as likely to lie outside it as inside.
+        moved outwards so that they hold it about four times in five.
         `conf_lower` and `conf_upper` cover the coefficients with probability about 1 - `alpha` or more.
     """
     problem = read_problem(model, formula, data, options)
@@ -70,8 +70,8 @@ def bounds(
             "No coefficients fit the bounds, even allowing for chance. The mean may not be linear "
             "in these terms, or censoring may depend on the outcome."
         )
-    # The tightest of many noisy inequalities is too tight, by about the median of their maximum.
-    central = min(max(special.ndtri(0.5 ** (1 / count)), least + 0.1), confident)
+    # The tightest of many noisy inequalities is too tight, so allow for the largest of their errors.
+    central = min(max(special.ndtri(0.8 ** (1 / count)), least + 0.5), confident)
     ends = np.hstack([inequalities.ranges(slack) for slack in (central, confident)])
     table = pd.DataFrame(
         ends, list(design.scaling.names), ["lower", "upper", "conf_lower", "conf_upper"]

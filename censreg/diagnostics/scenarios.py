@@ -16,11 +16,10 @@ from censreg.errors import CensregError, OptionError, listing
 from censreg.laws import Law
 from censreg.likelihood.model import JointModel
 from censreg.likelihood.search import JointFit, fit_two_stage
-from censreg.methods.base import Problem
 from censreg.methods.complete_case import CompleteCase
 from censreg.methods.mle import MLE
 from censreg.numerics.factors import Nodes
-from censreg.results.results import row_facts
+from censreg.results.results import Results, row_facts
 from censreg.results.summary import Summary
 
 _LAWS = ("spline", "normal", "lognormal", "weibull", "loglogistic", "gamma")
@@ -59,15 +58,21 @@ class Sensitivity(Report):
 
 
 class _Stretched(MLE):
-    """The two-stage likelihood, with the outcome seeing censored values stretched from `origin`."""
+    """The outcome refitted under a fit's law, seeing censored values stretched from `origin`."""
 
-    def __init__(self, problem: Problem, joint: JointModel, origin: Any, factor: float) -> None:
-        super().__init__(problem, x_model=joint.law, stages=2)
-        self.joint, self.warp = joint, partial(_stretch, origin, factor)
+    def __init__(self, fit: Results, origin: Any, factor: float) -> None:
+        super().__init__(fit.model.problem, x_model=fit.model.joint.law, stages=2)
+        self.joint, self.first, self.warp = (
+            fit.model.joint,
+            fit.x_model,
+            partial(_stretch, origin, factor),
+        )
 
     def _search(self, joint: JointModel, complete: Any, start: Any = None) -> JointFit:
         assert isinstance(joint.law, Law)
-        return fit_two_stage(joint.outcome, joint.design, joint.law, None, warp=self.warp)
+        return fit_two_stage(
+            joint.outcome, joint.design, joint.law, None, warp=self.warp, first=self.first
+        )
 
 
 def _stretch(origin: Any, factor: float, nodes: Nodes) -> Nodes:
@@ -125,7 +130,7 @@ def sensitivity(
         raise OptionError(
             f"term must be one of {listing(design.scaling.names, 20)}, and factors positive."
         )
-    reference = MLE(problem, x_model=x_model)
+    reference = MLE(problem, x_model=x_model).fit(cov_kwds=cov_kwds)
     plans: list[tuple[str, Any, Any]] = [
         ("law", "none (complete cases)", partial(CompleteCase, problem))
     ]
@@ -138,12 +143,10 @@ def sensitivity(
     ):
         for scenario, origin in _origins(design.x[0]).items():
             plans += [
-                (scenario, k, partial(_Stretched, problem, reference.joint, origin, k))
+                (scenario, k, partial(_Stretched, reference, origin, k))
                 for k in sorted({*factors, 1})
             ]
-    base = _verdict(
-        coefficient_rows(reference.fit(cov_kwds=cov_kwds), alpha).set_index("term").loc[term]
-    )
+    base = _verdict(coefficient_rows(reference, alpha).set_index("term").loc[term])
     records, notes = [], []
     with problem.runner.bar(len(plans), "scenarios") as bar:
         for scenario, setting, make in plans:
@@ -168,7 +171,7 @@ def sensitivity(
     points = {"law": table.query("scenario == 'law' and changed")["setting"].tolist()}
     points |= {name: _crossings(rows) for name, rows in table.groupby("scenario") if name != "law"}
     said = ("lies below", "covers", "lies above")[base + 1]
-    lines = [f"Under the {reference.joint.law.name} law the interval {said} zero."]
+    lines = [f"Under the {reference.x_model.name} law the interval {said} zero."]
     lines.append(
         f"That changes under the laws {listing(points['law'], 9)}."
         if points["law"]

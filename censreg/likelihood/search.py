@@ -11,7 +11,7 @@ import numpy as np
 from censreg.errors import CensregError, ConvergenceError
 from censreg.formula.design import Design
 from censreg.laws import Law
-from censreg.likelihood.fitted_law import explain_law, fit_law, require_information
+from censreg.likelihood.fitted_law import FittedLaw, explain_law, fit_law, require_information
 from censreg.likelihood.joint import Joint
 from censreg.likelihood.law_terms import LawTerms
 from censreg.numerics.factors import Warp
@@ -138,9 +138,13 @@ def fit_two_stage(
     complete: OrdinaryFit | None,
     em: bool = False,
     warp: Warp | None = None,
+    first: FittedLaw | None = None,
 ) -> JointFit:
-    """Fit the law to the bounds alone, then the outcome's parameters with it held fixed."""
-    first = fit_law(law, design.x[0], design.covariates["x"], design.law_weights)
+    """Fit the law to the bounds alone, then the outcome's parameters with it held fixed.
+
+    `first` is a law fitted in some other way, and `warp` moves the values that the outcome sees.
+    """
+    first = first or fit_law(law, design.x[0], design.covariates["x"], design.law_weights)
     joint = Joint(outcome, design, law, warp=warp)
     k = joint.n_outcome
 

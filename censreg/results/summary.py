@@ -91,7 +91,7 @@ class Summary:
             ]
             tables.append((caption, rows))
         width = max([_WIDTH, *(len(row) for _, rows in tables for row in rows)])
-        lines = [self.title.center(width).rstrip(), "=" * width]
+        lines = [self.title.center(width).rstrip(), *["=" * width] * bool(self.facts)]
         indent = max(map(len, self.facts), default=0) + 3
         for label, value in self.facts.items():
             lines += _wrap(format_cell(value), width, f"{label}:".ljust(indent))
