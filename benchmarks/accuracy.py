@@ -12,9 +12,8 @@ import pandas as pd
 from scipy import stats
 
 from benchmarks.studies import STUDIES
+from benchmarks.timing import RESULTS
 from censreg import simulate
-
-RESULTS = Path(__file__).parent / "results"
 
 
 def run_study(name, scale=1.0, n_jobs=None):

@@ -29,7 +29,7 @@ _RUN_OPTIONS = ("random_state", "n_jobs", "progress")
 _ROW_OPTIONS = ("missing", "subset")
 
 
-def ols(formula: str, data: Any, method: str = "auto", **options: Any) -> Model:
+def ols(formula: str, data: Any, method: str | type[Model] = "auto", **options: Any) -> Model:
     """Linear regression with censored covariates.
 
     Parameters
@@ -194,7 +194,7 @@ def build(
     outcome: Outcome,
     formula: str,
     data: Any,
-    method: str,
+    method: str | type[Model],
     options: Mapping[str, Any],
     names: Mapping[str, Any] | None = None,
     start: Mapping[str, float] | None = None,

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from censreg.typing import Array
+from censreg.typing import Value
 
 
 class CensregError(ValueError):
@@ -57,7 +57,7 @@ def listing(items: Iterable[Any], most: int = 5) -> str:
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
 
 
-def which_rows(mask: Array, labels: Any = None) -> str:
+def which_rows(mask: Value, labels: Any = None) -> str:
     """Count the rows under `mask` and name the first few by their index labels."""
     positions = np.flatnonzero(mask)
     first = positions[:6] if labels is None else labels[positions[:6]]

@@ -173,7 +173,10 @@ def test_summary_counts_every_kind_of_row():
 
 
 def test_importing_loads_nothing_heavy():
-    code = "import censreg, sys; print({'numpy', 'pandas', 'sklearn', 'statsmodels'} & set(sys.modules))"
+    code = (
+        "import censreg, sys; print({'numpy', 'pandas', 'sklearn', 'statsmodels'} & "
+        "set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

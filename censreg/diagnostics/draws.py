@@ -26,7 +26,7 @@ def _sets(fit: Results, imputations: Any) -> Array:
     design = fit.model.design
     if design.complete.all() or (imputations is None and not hasattr(fit, "imputations")):
         raise NotApplicableError("This check needs censored rows, and draws from 'mi' or 'bayes'.")
-    values = np.asarray(fit.imputations if imputations is None else imputations, float)  # type: ignore[attr-defined]
+    values: Any = np.asarray(fit.imputations if imputations is None else imputations, np.float64)  # type: ignore[attr-defined]
     if values.shape[-1:] != (len(design),) or values[0].size != len(design) * len(design.x):
         raise OptionError(f"imputations must hold sets of {len(design)} values for each covariate.")
     return values.reshape(len(values), len(design.x), -1)[:_MOST_SETS]
@@ -76,13 +76,15 @@ def check_imputations(fit: Results, imputations: Any = None, number: int = 0) ->
     faults = []
     if 2 * special.ndtr(-abs(table["slope gap (z)"].mean())) < FLAG_LEVEL:
         faults.append(
-            "The imputed rows have another slope than the exact ones, as when draws ignore the outcome."
+            "The imputed rows have another slope than the exact ones, as when "
+            "draws ignore the outcome."
         )
     if far.mean() > 0.01:
         rows = np.zeros(len(x), bool)
         rows[~x.exact] = far.any(axis=0)
         faults.append(
-            f"Values far outside the data were drawn for {x.which(rows)}; the law's tail drives them."
+            f"Values far outside the data were drawn for {x.which(rows)}; the "
+            "law's tail drives them."
         )
 
     def draw(ax: Any) -> None:

@@ -91,7 +91,7 @@ def draw_bounds(ax: Any, x: Any, heights: Array) -> None:
 
 
 def check_law(fit: Results) -> Check:
-    """The fitted law of X against the Kaplan-Meier or Turnbull curve, and a test of their agreement."""
+    """The fitted law of X against the Kaplan-Meier or Turnbull curve, with a test."""
     design, law = fit.model.design, fit.x_model
     x, z, weights = (
         only_covariate(design, "check_law"),
@@ -209,5 +209,8 @@ def check_weights(fit: Results) -> Check:
         ax.axhline(weights.mean(), color=GREY, linestyle="--", label="mean weight")
         ax.set(xlabel=plain(x.name), ylabel="Weight of an exact row", ylim=(0, None))
 
-    sizes = f"{len(weights):,} exact rows count as {effective:.0f}; the largest holds {largest:.1%} of the weight."
+    sizes = (
+        f"{len(weights):,} exact rows count as {effective:.0f}; the largest "
+        f"holds {largest:.1%} of the weight."
+    )
     return Check("Weights", table, [verdict, sizes], flagged, draw)

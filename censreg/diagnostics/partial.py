@@ -51,7 +51,7 @@ def bounds(
     Report
         Its table has a row per coefficient. `lower` and `upper` estimate the identified set,
         moved outwards so that they hold it about four times in five.
-        `conf_lower` and `conf_upper` cover the coefficients with probability about 1 - `alpha` or more.
+        `conf_lower` and `conf_upper` cover with probability about 1 - `alpha` or more.
     """
     problem = read_problem(model, formula, data, options)
     design, outcome = problem.design, problem.outcome
@@ -70,14 +70,15 @@ def bounds(
             "No coefficients fit the bounds, even allowing for chance. The mean may not be linear "
             "in these terms, or censoring may depend on the outcome."
         )
-    # The tightest of many noisy inequalities is too tight, so allow for the largest of their errors.
+    # The tightest of many noisy inequalities is too tight, so allow for their largest error.
     central = min(max(special.ndtri(0.8 ** (1 / count)), least + 0.5), confident)
     ends = np.hstack([inequalities.ranges(slack) for slack in (central, confident)])
     table = pd.DataFrame(
         ends, list(design.scaling.names), ["lower", "upper", "conf_lower", "conf_upper"]
     )
     note = (
-        "lower and upper are the coefficients that the bounds cannot rule out, however X lies within "
+        "lower and upper are the coefficients that the bounds cannot rule out, "
+        "however X lies within "
         f"them. The wider pair is a {1 - alpha:.0%} confidence set."
     )
     facts = {"Formula": formula} | row_facts(problem) | {"Inequalities": count}
@@ -122,7 +123,7 @@ class _Inequalities:
         ends = np.sort(path[[0, -1]], axis=0)
         others = np.delete(
             design.exog,
-            [self.j, *[design.scaling.intercept] * (design.scaling.intercept is not None)],
+            [j for j in (self.j, design.scaling.intercept) if j is not None],
             axis=1,
         )
         cells = _cells(x, others, np.isinf(ends[0]) + 2 * np.isinf(ends[1]))
@@ -170,7 +171,7 @@ class _Inequalities:
         return np.concatenate(values), np.vstack(slopes)
 
     def _solve(self, goal: Array, sign: int, slack: float | None, params: Array) -> Array | None:
-        """Minimise over (coefficients, slack) by linear programmes, one of which is exact if linear."""
+        """Minimise over (coefficients, slack) by linear programmes; a linear model needs one."""
         far = _FAR * np.abs(self.start).max()
         reach, previous = far if self.outcome.linear else 0.5, np.zeros(len(params))
         for _ in range(200):

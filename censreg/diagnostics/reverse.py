@@ -22,7 +22,7 @@ from censreg.results.results import row_facts
 
 @dataclass(repr=False)
 class ReverseTest(Report):
-    """A z `statistic` and its two-sided `pvalue`. A positive one means that high outcomes are seen sooner."""
+    """A z `statistic`, positive if high outcomes are seen sooner, and its two-sided `pvalue`."""
 
     statistic: float
     pvalue: float
@@ -99,7 +99,10 @@ def reverse_test(
         if robust
         else "the Cox model for X is right"
     )
-    note = f"The null hypothesis is that X adds nothing to the other covariates. The test needs independent censoring, and that {needs}."
+    note = (
+        "The null hypothesis is that X adds nothing to the other covariates. The test needs "
+        f"independent censoring, and that {needs}."
+    )
     table = pd.DataFrame({"statistic": statistic, "pvalue": pvalue}, [x.name])
     return ReverseTest(
         "Reverse survival test",

@@ -25,7 +25,8 @@ from censreg.results.summary import Summary
 _LAWS = ("spline", "normal", "lognormal", "weibull", "loglogistic", "gamma")
 _MEANINGS = {
     "tail": "the part of X beyond the last known value is {:.2g} times as long as the law says",
-    "dependence": "censored rows lie {:.2g} times as far past their bounds as others who got that far",
+    "dependence": "censored rows lie {:.2g} times as far past their bounds as others "
+    "who got that far",
 }
 
 
@@ -171,6 +172,7 @@ def sensitivity(
     points = {"law": table.query("scenario == 'law' and changed")["setting"].tolist()}
     points |= {name: _crossings(rows) for name, rows in table.groupby("scenario") if name != "law"}
     said = ("lies below", "covers", "lies above")[base + 1]
+    assert reference.x_model is not None
     lines = [f"Under the {reference.x_model.name} law the interval {said} zero."]
     lines.append(
         f"That changes under the laws {listing(points['law'], 9)}."

@@ -48,7 +48,11 @@ class _FormulaEstimator(BaseEstimator):
             raise DataError("X has 1 sample, and a regression needs more.")
         weights = sample_weights(sample_weight, len(frame))
         given = {"x_model": self.x_model, "x_formula": self.x_formula, **(self.options or {})}
-        options = {"eval_env": {}, "missing": "raise", "random_state": self.random_state}
+        options: dict[str, Any] = {
+            "eval_env": {},
+            "missing": "raise",
+            "random_state": self.random_state,
+        }
         options |= {"n_jobs": self.n_jobs, "weights": None if sample_weight is None else weights}
         options |= {key: value for key, value in given.items() if value is not None}
         formula = f"{_OUTCOME} ~ {_expanded(self.formula, frame.columns)}"

@@ -57,7 +57,8 @@ class Resolver:
     ) -> None:
         for name in set(parameters) & set(table.names):
             raise FormulaError(f"{name!r} is both a parameter and a column. Rename the parameter.")
-        self.table, self.scope = table, ChainMap({**table.records, **parameters}, scope, {"np": np})  # type: ignore[arg-type]
+        layers: list[Any] = [{**table.records, **parameters}, scope, {"np": np}]
+        self.table, self.scope = table, ChainMap(*layers)
         self.namespace = Namespace()
         #: From each alias to its column's name.
         self.columns: dict[str, Any] = {}

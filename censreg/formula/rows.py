@@ -75,7 +75,8 @@ class RowReader:
         if gaps and missing == "raise":
             name, gap = next(iter(gaps.items()))
             raise DataError(
-                f"{name} is missing (NaN) in {which_rows(gap, table.index)}. Fill those in, or pass "
+                f"{name} is missing (NaN) in {which_rows(gap, table.index)}. Fill "
+                "those in, or pass "
                 "missing='drop'."
             )
         kept = np.flatnonzero(np.logical_and.reduce([wanted, *(~gap for gap in gaps.values())]))

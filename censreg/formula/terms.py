@@ -243,7 +243,8 @@ def require_finite(values: Array, label: str, labels: Any, among: Array | None =
         bad = bad if among is None else bad & among
         if bad.any():
             raise DataError(
-                f"{label} is infinite or undefined (inf or NaN) in {which_rows(bad, labels)}. Correct or "
+                f"{label} is infinite or undefined (inf or NaN) "
+                f"in {which_rows(bad, labels)}. Correct or "
                 "remove those rows; a logarithm, for one, needs values above zero."
             )
 

@@ -56,7 +56,7 @@ class StepCensoring(CensoringModel):
         )
 
     @property
-    def table(self) -> pd.DataFrame:  # type: ignore[override]
+    def table(self) -> pd.DataFrame:
         return self.law.table
 
     def log_survival(self, time: Array, z: Array) -> Array:
@@ -80,7 +80,8 @@ class ParametricCensoring(CensoringModel):
         lower, upper = self._bounds(clock.time)
         seen = self.sign * clock.time
         times = Censored(
-            *(np.where(clock.censored, seen, end) for end in (lower, upper)),
+            np.where(clock.censored, seen, lower),
+            np.where(clock.censored, seen, upper),
             name=name,
             labels=clock.x.labels,
         )
@@ -88,7 +89,7 @@ class ParametricCensoring(CensoringModel):
         self.name, self.description = self.law.name, self.law.description
 
     @property
-    def table(self) -> pd.DataFrame:  # type: ignore[override]
+    def table(self) -> pd.DataFrame:
         return self.law.table
 
     def _bounds(self, time: Array) -> tuple[Array, Array]:

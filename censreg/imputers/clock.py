@@ -82,7 +82,7 @@ class Clock:
         return float(last) if (self.censored & (self.time == last)).any() else np.inf
 
     def risk_sets(self, weights: Array, strata: Array | None = None) -> RiskSets:
-        """The risk sets of censoring. A step that censors everyone says nothing, and is left out."""
+        """The risk sets of censoring. A step that censors everyone says nothing, so is left out."""
         event = self.censored & (self.time < self.end)
         return RiskSets(self.time, event, weights, strata=strata, events_last=True)
 

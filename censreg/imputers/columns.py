@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -85,6 +85,11 @@ class CensoredColumns(BaseEstimator):
     codes: Any = None
     decimal: Any = None
     covariates: Any = None
+
+    if TYPE_CHECKING:
+        # Set by `fit`; plain annotations would make them parameters of the dataclass.
+        _independent: Any = field(init=False)
+        _scaling: Any = field(init=False)
 
     def _read(self, X: Any, sample_weight: Any = None, *, reset: bool) -> Sample:
         """Read X; in `fit`, `reset` learns the columns and leaves out rows with no weight."""

@@ -207,7 +207,8 @@ class CondiS(MeanLaw):
     def mean(self, x: Censored, z: Array) -> Array:
         if self.regressor is not None:
             return np.clip(self.regressor.predict(self._features(x, z)), x.lower, x.upper)
-        mass, total = np.subtract(*(self._beyond(ends) for ends in self.axis.bounds(x)))
+        near, far = self.axis.bounds(x)
+        mass, total = np.subtract(self._beyond(near), self._beyond(far))
         means = np.divide(total, mass, out=x.recorded.copy(), where=mass > 1e-12)
         return np.clip(means, x.lower, x.upper)
 

@@ -25,7 +25,7 @@ from censreg.likelihood.model import one_for_each
 from censreg.likelihood.several import fit_chain
 from censreg.typing import Array
 
-_CURVES = {
+_CURVES: dict[str, Any] = {
     "cox": CoxLaw,
     "km": KaplanMeierLaw,
     "kernel": KernelLaw,
@@ -134,12 +134,12 @@ class CensoredImputer(Filler):
             c.limit is not None and np.ptp(c.limit) > 0 for c in x
         ):
             self._limits = Covariates.of(
-                np.column_stack([c.limit for c in x]), ["limit"] * len(x), weights
-            ).scaling  # type: ignore[misc]
+                np.column_stack([np.asarray(c.limit) for c in x]), ["limit"] * len(x), weights
+            ).scaling
         own = self.conditioning(x, covariates)
         self._joint = len(x) > 1 and all(dense)
         if self._joint:
-            self.x_model_ = fit_chain(
+            self.x_model_: Any = fit_chain(
                 choose_chain(laws, x, own, weights, positive)[0], x, own, weights
             )
             masses = [np.average(_past_the_data(column), weights=weights) for column in x]
@@ -188,7 +188,9 @@ class CensoredImputer(Filler):
             return x
         wide = x.unbounded()
         return Censored(
-            *(np.where(x.exact, x.lower, end) for end in (wide.lower, wide.upper)), name=x.name
+            np.where(x.exact, x.lower, wide.lower),
+            np.where(x.exact, x.lower, wide.upper),
+            name=x.name,
         )
 
     def means(self, x: Sequence[Censored], covariates: Covariates) -> list[Array]:
@@ -206,7 +208,8 @@ class CensoredImputer(Filler):
     def _require_finite(values: Array, x: Censored, law: str) -> None:
         if not np.isfinite(values).all():
             raise DataError(
-                f"The {law} law of {x.name} has so heavy a tail that it has no finite mean, so there "
+                f"The {law} law of {x.name} has so heavy a tail that it has no "
+                "finite mean, so there "
                 "is none to impute. Use a lighter one, such as 'weibull' or 'lognormal'; model "
                 "the logarithm; or use multiple imputation."
             )

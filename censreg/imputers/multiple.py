@@ -90,7 +90,7 @@ class MultipleImputer(Filler):
             raise DataError(f"X has {len(sample.table)} rows, but y has {len(y)}.")
         outcome, design = _linear_design(by_name(self.model), sample, y[sample.rows])
         self.fit_design(outcome, design, Sampling() if design.weighted else None)
-        columns = {
+        columns: dict[str, Any] = {
             sample.table.names[j]: sample.table.column(sample.table.names[j]) for j in self._kept
         }
         self._training = pd.DataFrame(columns).set_axis(sample.table.index).take(sample.rows)

@@ -119,7 +119,8 @@ class QuantileLaw(CurveLaw):
             raise NotApplicableError("The quantile law has no form for delayed entry. Use 'cox'.")
         events, unit = np.flatnonzero(sets.event), sets.time.mean()
         limits = np.column_stack([np.zeros(len(events)), sets.weights[events]])
-        levels, lines, exposure, followed = [0.0], [], np.zeros(len(z)), np.ones(len(z))
+        lines: list[Array] = []
+        levels, exposure, followed = [0.0], np.zeros(len(z)), np.ones(len(z))
         for hazard in -np.log1p(-np.arange(0.02, 0.99, 0.02)):
             target = z.T @ (sets.weights * (exposure + followed * (hazard - levels[-1])))
             found = optimize.linprog(

@@ -56,7 +56,8 @@ def impute_visits(
     )
     lower, upper = law.bounds(x)
     t = np.clip(law.typical(x), lower, upper)
-    values, starts, kept, trace = np.exp(t) if law.positive else t, {}, [], []
+    starts: dict[int, Array] = {}
+    values, kept, trace = np.exp(t) if law.positive else t, [], []
 
     def drawn(model: Mixed, completed: Design) -> tuple[Array, Array]:
         fit = model.fit(completed, start=starts.get(model), tolerance=0.2)

@@ -124,7 +124,7 @@ class CensoringWeighter(TransformerMixin, CensoredColumns):
         return weights
 
     def adjustment(self, x: Censored, z: Array, contributions: Array) -> Array | None:
-        """Each training row's influence, through the weights, on a sum of weighted contributions."""
+        """Each training row's influence, through the weights, on a weighted sum."""
         weights = self.weights(x, z)
         rows = np.flatnonzero((weights > 0) & (weights < self._cap))
         time, loads = Clock.of(x, "Weighting").time[rows], contributions.T[:, rows]

@@ -44,6 +44,11 @@ class CoxCells(Piecewise):
 
     name = "cox"
     interpretable, takes_zero, accuracy = False, False, Accuracy(6, 16.0, 1e-2)
+    # Set by `adapted`.
+    _origin: float
+    _step: float
+    _columns: int
+    _guess: Array
 
     def __init__(self, cells: int | None = None) -> None:
         if cells is not None:
@@ -72,7 +77,7 @@ class CoxCells(Piecewise):
 
     def adapted(self, x: Censored, covariates: Covariates, weights: Array) -> Law:
         law = copy.copy(self)
-        law.forwards = x.side != "left" or x.exact.all()
+        law.forwards = x.side != "left" or bool(x.exact.all())
         law.positive = not law.forwards and bool((x.upper > 0).all())
         closed = ~(x.right if law.forwards else ~x.exact)
         points = law.natural(np.concatenate([x.lower, x.upper]))

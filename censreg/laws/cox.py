@@ -30,7 +30,8 @@ class Strata:
         continuous = [n for n, c in zip(names, columns.T) if len(np.unique(c)) > MAX_LEVELS]
         if continuous:
             raise OptionError(
-                f"The {law} law can only stratify on discrete covariates, but {listing(continuous)} "
+                f"The {law} law can only stratify on discrete covariates, but "
+                f"{listing(continuous)} "
                 f"is continuous. Use 'cox' or 'spline', or set {option}='1' to assume that it "
                 "plays no part."
             )

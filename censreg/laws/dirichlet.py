@@ -99,7 +99,7 @@ class _MixtureState:
         self._move_hidden(outcome_at)
 
     def _move_hidden(self, outcome_at: OutcomeAt) -> None:
-        """A fresh draw from the law, which mixes when the outcome says little; then a short step."""
+        """A draw from the law, which mixes when the outcome says little; then a short step."""
         rng, rows = self.rng, self.hidden
         shift, lower, upper = self.z[rows] @ self.slopes, self.lower[rows], self.upper[rows]
         low, high = (
@@ -125,7 +125,7 @@ class _MixtureState:
 
 @dataclass(frozen=True)
 class DirichletGrid:
-    """X takes the values of a grid, with a Dirichlet prior on their probabilities (Calle and Gomez).
+    """X lies on a grid, with a Dirichlet prior on its probabilities (Calle and Gomez).
 
     It assumes that X is independent of Z, so it needs ``x_formula="1"`` if there is a Z.
 

@@ -94,7 +94,7 @@ class Piecewise(Law):
 
     def _piece(self, t: Value) -> Array:
         # A value at a cut must fall on one side of it, whatever its rounding.
-        return np.searchsorted(self.edges[1:] * (1 - 1e-12), self.time(t), side="right")
+        return np.asarray(np.searchsorted(self.edges[1:] * (1 - 1e-12), self.time(t), "right"))
 
     def log_density(self, value: Value, parameters: Sequence[Value]) -> Value:
         piece, time = self._piece(value), self.time(value)

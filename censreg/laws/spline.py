@@ -49,6 +49,12 @@ class Spline(Law):
     """
 
     interpretable, accuracy = False, Accuracy(10, 17.0, 1e-3)
+    # Set by `place`.
+    _centre: float
+    _spread: float
+    _columns: int
+    _basis: _Basis
+    _start: Array
 
     def __init__(
         self, knots: int | None = None, log: bool | None = None, shift: str | None = None

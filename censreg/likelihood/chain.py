@@ -101,7 +101,8 @@ def choose_chain(
     for wanted, column, known in zip(laws, x, positive):
         if wanted in ("km", "npmle") or isinstance(wanted, NPMLE):
             raise OptionError(
-                "A stratified law cannot depend on another censored covariate. Use 'cox' or 'spline'."
+                "A stratified law cannot depend on another censored covariate. Use "
+                "'cox' or 'spline'."
             )
         law = choose_law(wanted, column, covariates, weights, known)
         vector = fit_law(law, column, covariates, weights, tolerance=0.1).vector
@@ -128,7 +129,8 @@ class ChainTerms:
     def __init__(self, chain: Chain, x: Sequence[Censored], z: Array, start: int = 0) -> None:
         self.chain, self.x = chain, x
         self.positive = [law.positive for law in chain.laws]
-        self.lower, self.upper = np.moveaxis([law.bounds(c) for law, c in zip(chain.laws, x)], 1, 0)
+        ends = np.array([law.bounds(c) for law, c in zip(chain.laws, x)])
+        self.lower, self.upper = ends[:, 0], ends[:, 1]
         self.factors: list[Factor] = []
         for j, (law, part) in enumerate(zip(chain.laws, chain.parts)):
             earlier = [

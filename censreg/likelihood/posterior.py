@@ -45,7 +45,8 @@ class Prior:
             if not (logged or name in names) or not hasattr(distribution, "logpdf"):
                 raise OptionError(
                     f"priors maps a parameter to a frozen SciPy distribution, as in "
-                    f"{{'z': stats.norm(0, 1)}}, but has {name!r}. The parameters are {listing(names, 30)}."
+                    f"{{'z': stats.norm(0, 1)}}, but has {name!r}. The parameters are "
+                    f"{listing(names, 30)}."
                 )
             position = names.index(f"log {name}" if logged else name)
             self.precision[position] = 0.0
@@ -64,7 +65,7 @@ class Prior:
         return float(total)
 
     def added_to(self, evaluation: Evaluation, params: Array) -> Evaluation:
-        """An evaluation plus a normal approximation to the prior, which is enough to find the mode."""
+        """An evaluation plus a normal approximation to the prior: enough to find the mode."""
         terms = list(zip(np.eye(len(params)), self.mean, self.precision))
         for row, distribution, logged in self.given:
             points = distribution.ppf([0.16, 0.5, 0.84])
@@ -126,7 +127,7 @@ def log_likelihood(joint: JointModel, centre: Array, level: int) -> Callable[[Ar
                 total = value(params) - params @ likelihood.penalty @ params / 2
         except ConvergenceError:
             return -np.inf
-        return total if np.isfinite(total) else -np.inf
+        return float(total) if np.isfinite(total) else -np.inf
 
     return guarded
 
@@ -155,7 +156,7 @@ def _frozen(likelihood: Likelihood, centre: Array) -> Callable[[Array], float]:
 
 
 def cheapest_level(joint: JointModel, centre: Array, points: Array) -> int:
-    """The quickest level of `log_likelihood` that is accurate at points typical of the posterior."""
+    """The quickest level of `log_likelihood` that is accurate across the posterior."""
     exact = np.array(list(map(log_likelihood(joint, centre, 2), points)))
     for level in (0, 1):
         found = np.array(list(map(log_likelihood(joint, centre, level), points)))

@@ -18,7 +18,7 @@ from censreg.typing import Array
 
 
 class ACE(Model):
-    """Least squares within subjects. It needs no law, and no distribution for the random effects."""
+    """Least squares within subjects. It needs no law for X or for the random effects."""
 
     name = "ace"
     assumption = "X enters linearly, and errors are independent of censoring"
@@ -32,7 +32,9 @@ class ACE(Model):
         """How each column that holds X changes with it, shaped (rows, columns)."""
         (x,) = design.x
         points = x.recorded + x.size * np.array([[0.1], [0.6], [1.1]])
-        first, middle, last = np.moveaxis(design.varying.at(np.arange(len(x)), [points]), 1, 0)
+        first, middle, last = np.moveaxis(
+            np.array(design.varying.at(np.arange(len(x)), [points])), 1, 0
+        )
         if not np.allclose(first + last, 2 * middle, atol=1e-7):
             raise NotApplicableError(
                 "method='ace' needs X to enter linearly, as in I(age - cens(...)). For a curve, "
@@ -81,7 +83,8 @@ class ACE(Model):
             self.name, params[kept], scaling, influence, len(design), np.log([sigma])
         )
         estimate.notes.append(
-            "ACE uses only changes within subjects, so it assumes no law for X or the random effects."
+            "ACE uses only changes within subjects, so it assumes no law for X or "
+            "the random effects."
         )
         if left_out := [name for name in design.scaling.names if name not in scaling.names]:
             estimate.notes.append(

@@ -182,7 +182,11 @@ class AIPW(IPW):
                 time, own = clock.time_at(piece.nodes.x[0], rows), z[rows]
                 log_followed = weighter.c_model_.log_survival(np.minimum(time, horizon), own)
                 followed = np.exp(np.maximum(log_followed, -10)) + np.zeros(time.shape)
-                tilt = {"plain": 1.0, "review": followed, "optimal": 1 / followed - 1 + 1e-9}
+                tilt: dict[str, Any] = {
+                    "plain": 1.0,
+                    "review": followed,
+                    "optimal": 1 / followed - 1 + 1e-9,
+                }
                 tilted = tilt[self.augmentation] + np.zeros(time.shape)
                 weight = tilted * np.exp(self.log_base_weight(weighter, time, own))
                 features = np.where(rule.weights > 0, features_at([factor], params, piece)[0], 0)

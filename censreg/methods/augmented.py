@@ -90,7 +90,7 @@ def augment(complete: OrdinaryFit, inference: Inference | None) -> Estimate:
     if censorings < 10:
         return estimate
     scarce = min(censorings, weights @ design.complete)
-    sets = clock.risk_sets(weights, _strata(clock, covariates.matrix, weights, censorings))
+    sets = clock.risk_sets(weights, _strata(clock, covariates.matrix, weights, float(censorings)))
     partial = StepLaw(sets, covariates, tolerance=1.0).partial
     residual, index = complete.outcome.residuals(design, covariates)
     budget = max(int(scarce / _ROWS_PER_STATISTIC), 2)
@@ -134,7 +134,10 @@ def _statistics(
 ) -> Array:
     """Each row's share of up to `budget` statistics, in order of their usefulness."""
     sets, z = partial.sets, partial.covariates
-    followed = sets.at_risk(sets.weights) / np.bincount(sets.strata, sets.weights)[sets.step_strata]
+    followed = (
+        sets.at_risk(sets.weights)
+        / np.bincount(np.asarray(sets.strata), sets.weights)[sets.step_strata]
+    )
     # The best function of time grows like the expected X of those still followed.
     times = np.array([np.ones(len(sets)), -np.log(np.maximum(followed, 0.03)) - 1, followed - 0.5])
     e = np.clip(_standardised(residual[None], sets.weights), -4, 4)

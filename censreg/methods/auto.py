@@ -19,6 +19,8 @@ from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Array
 
 _NO_LAW = "It assumes no law for X, only that censoring is "
+#: In small samples the test that changes the method has too little power to guard the intervals.
+_DOUBT_LEVEL = 0.05
 
 
 class Auto(Model):
@@ -65,10 +67,16 @@ class Auto(Model):
         if "censoring" not in estimate.tests:
             estimate.method = "complete_case"
             estimate.notes.append(_complete_cases("too few rows are censored to add anything"))
-        elif estimate.tests["censoring"].pvalue >= J_LEVEL:
-            estimate.notes.append(self.reason)
-        else:
+        elif (pvalue := estimate.tests["censoring"].pvalue) < J_LEVEL:
             estimate = replace(_covering_both(complete), tests=estimate.tests)
+        else:
+            estimate.notes.append(self.reason)
+            if pvalue < _DOUBT_LEVEL:
+                _widen(estimate, complete)
+                estimate.notes.append(
+                    "There is a hint that censoring follows the outcome, so the intervals are "
+                    "widened to cover a fit that is weighted on it."
+                )
         return estimate
 
 
@@ -79,7 +87,8 @@ def choose(outcome: Outcome, design: Design) -> tuple[str, str]:
         return "complete_case", ""
     if not outcome.complete_cases_valid:
         return "mle", (
-            "method='auto' ran the likelihood with a flexible law for the time of the switch, because "
+            "method='auto' ran the likelihood with a flexible law for the time of the "
+            "switch, because "
             "leaving out subjects would select on the outcome. It assumes that visits are "
             "independent of that time, and that the law is flexible enough."
         )
@@ -108,7 +117,8 @@ def choose(outcome: Outcome, design: Design) -> tuple[str, str]:
     tail = f" The {open_ended:.0%} of rows with an open end lean on its tail, which is unseen."
     return "mle", (
         f"method='auto' ran the likelihood with a flexible law for X, because only {exact:,} rows "
-        f"are exact{' in every covariate' * (len(design.x) > 1)}. It assumes that the bounds were set independently of X, and that the law is "
+        f"are exact{' in every covariate' * (len(design.x) > 1)}. It assumes that the bounds "
+        "were set independently of X, and that the law is "
         "flexible enough." + (tail if open_ended else "")
     )
 
@@ -121,8 +131,8 @@ def _complete_cases(because: str) -> str:
     )
 
 
-def _covering_both(complete: OrdinaryFit) -> Estimate:
-    """Complete cases, with a covariance that also covers the fit weighted on the outcome."""
+def _widen(estimate: Estimate, complete: OrdinaryFit) -> None:
+    """Make an estimate's covariance also cover the fit weighted on the outcome."""
     # Only this rare branch needs scikit-learn, which is slow to import.
     from censreg.imputers.weighter import CensoringWeighter
     from censreg.methods.ipw import weighted_estimate
@@ -132,11 +142,16 @@ def _covering_both(complete: OrdinaryFit) -> Estimate:
     columns = outcome.summaries(design, covariates)
     covariates = covariates.extended(np.column_stack(list(columns.values())), list(columns))
     weighted = weighted_estimate(outcome, design, covariates, CensoringWeighter())[0]
-    estimate = ordinary_estimate("complete_case", complete)
     gap = weighted.params - estimate.params
     estimate.model_covariance, estimate.widening, estimate.llf = None, np.outer(gap, gap), None
-    both = {"complete cases": estimate.params, "weighted on the outcome": weighted.params}
+    both = {"reported": estimate.params, "weighted on the outcome": weighted.params}
     estimate.tables["The two estimates that the intervals cover"] = design.scaling.frame(both)
+
+
+def _covering_both(complete: OrdinaryFit) -> Estimate:
+    """Complete cases, with intervals that hold whether censoring follows X or the outcome."""
+    estimate = ordinary_estimate("complete_case", complete)
+    _widen(estimate, complete)
     estimate.notes += [
         "method='auto' ran complete cases with wider intervals, because the data show that "
         "censoring is related to the outcome. If it follows X, complete cases are right; if it "

@@ -227,5 +227,6 @@ class Bayes(Model):
         raise ConvergenceError(
             f"The chains have not mixed, even when run {thin} times longer: R-hat is "
             f"{table['R-hat'].max():.2f} for {table['R-hat'].idxmax()!r}, and the least effective "
-            f"sample size is {table['ESS'].min()}. Raise n_draws, or use a simpler law or firmer priors."
+            f"sample size is {table['ESS'].min()}. Raise n_draws, or use a simpler "
+            "law or firmer priors."
         )

@@ -144,7 +144,8 @@ class CMI(Model):
                 "The censoring time is unseen in exact rows, so it is taken as unrelated to X."
             )
         estimate.notes.append(
-            f"The imputations assume that X follows the {law.name} law even beyond the exact values."
+            f"The imputations assume that X follows the {law.name} law even beyond "
+            "the exact values."
         )
 
 

@@ -1,4 +1,4 @@
-"""What the methods that lean on a law share: their estimate, and its test against complete cases."""
+"""What the methods that lean on a law share: an estimate, tested against complete cases."""
 
 from __future__ import annotations
 

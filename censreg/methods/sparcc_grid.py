@@ -69,7 +69,7 @@ class Grid:
             self.outcome.observed(design.y)[1],
             x,
         ]
-        return np.vstack([np.ravel(index) for index in indices if np.size(index) > 1])
+        return np.vstack([index.ravel() for index in map(np.asarray, indices) if index.size > 1])
 
     def _precision(self, params: Array) -> float:
         """One over the distance that the linear predictor must move to change the outcome."""

@@ -59,7 +59,8 @@ class SwitchAIPW(Model):
         x, (time, event, _) = self.design.x[0], self.design.y
         if np.count_nonzero(x.exact & (x.lower < time) & (event > 0)) < 10:
             raise NotApplicableError(
-                "Weighting needs subjects whose switch is dated exactly, to stand in for the others, "
+                "Weighting needs subjects whose switch is dated exactly, to stand in "
+                "for the others, "
                 "and fewer than 10 with an event have one. Use method='mle'."
             )
 
@@ -101,6 +102,7 @@ class SwitchAIPW(Model):
         estimate.laws["c"], estimate.facts["Known histories"] = model, int(known.sum())
         estimate.notes.append(
             "This method assumes that whether a history is known depends only on the outcome and "
-            f"the covariates, and that the logistic model of that or the {joint.law.name} law is right."
+            "the covariates, and that the logistic model of that or the "
+            f"{joint.law.name} law is right."
         )
         return estimate

@@ -118,7 +118,8 @@ class Threshold(Model):
                 self.sign = clock.sign * (1 if rises.sum() > 0 else -1)
                 return
         raise NotApplicableError(
-            "method='threshold' needs ols with an intercept, and X in one term of its own that rises "
+            "method='threshold' needs ols with an intercept, and X in one term of "
+            "its own that rises "
             "or falls with it, without delayed entry. Use method='auto'."
         )
 
@@ -156,7 +157,7 @@ class Threshold(Model):
     def _regression(
         self, design: Design, above: Array, weights: Array
     ) -> tuple[Array, Array, Array, Array]:
-        """Coefficients, their influence, the shapes and the rows, with the indicator in X's place."""
+        """Coefficients, their influence, the shapes and the rows, with an indicator for X."""
         (j,), first = design.varying.positions, design.scaling.intercept
         exog = design.exog.copy(order="F")
         exog[:, j] = above
@@ -233,7 +234,8 @@ def _test_only(estimate: Estimate, j: int, name: str, unseen: float) -> Estimate
     """Report the step at the threshold, and nothing that could be read as a slope."""
     assert estimate.influence is not None
     estimate.notes.append(
-        f"Censoring ends before X does ({unseen:.0%} of the upper group lies beyond the data), so the "
+        f"Censoring ends before X does ({unseen:.0%} of the upper group lies "
+        "beyond the data), so the "
         "slope cannot be recovered. Only the step at the threshold, and its test, are valid."
     )
     scaling = Scaling((name,), np.zeros(1), np.ones(1), None)

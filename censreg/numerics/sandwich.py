@@ -17,7 +17,7 @@ def group_sums(values: Array, codes: Array, size: int = 0) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Sampling:
-    """How rows were sampled: `units` numbers each row's cluster, `strata` each cluster's stratum."""
+    """How rows were sampled: `units` has each row's cluster, `strata` each cluster's stratum."""
 
     units: Array | None = None
     strata: Array | None = None

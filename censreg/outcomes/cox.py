@@ -184,10 +184,11 @@ class Cox(HazardRatio):
         piece = np.unique(layers * _MOST_PIECES + within, return_inverse=True)[1]
         if piece.max() >= MAX_BASELINE:
             raise DataError(
-                f"These strata need {piece.max() + 1} baseline parameters, and a likelihood takes up "
+                f"These strata need {piece.max() + 1} baseline parameters, and "
+                "a likelihood takes up "
                 f"to {MAX_BASELINE}. Use fewer strata, or method='auto'."
             )
-        own = piece if sets is rough.sets else piece[rough.sets.step]
+        own = piece[rough.sets.step] if isinstance(rough.sets, EfronRiskSets) else piece
         members = own == np.arange(piece.max() + 1)[:, None]
         extras = {
             "cumulative": rough.sets.exposure(members * rough.jumps),

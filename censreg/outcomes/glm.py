@@ -198,7 +198,7 @@ class InverseGaussian(Dispersed):
 
 
 def whole_numbers(top: Array, count: int) -> tuple[Array, Array]:
-    """Up to `count` whole numbers from 0 to each `top`, with the log of how many each stands for."""
+    """Up to `count` whole numbers from 0 to each `top`, and the log of how many each stands for."""
     steps = np.arange(int(min(top.max() + 1, count)), dtype=float)
     # Every small number is kept, and large ones are thinned.
     spare = np.maximum(top - steps[-1], 0)[:, None] * (steps / steps[-1]) ** 4

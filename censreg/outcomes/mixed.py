@@ -44,7 +44,7 @@ class Mixed(NormalOutcome):
             raise OptionError(
                 f"re_formula must give 1 to {MAX_EFFECTS} random effects, not {self.q}."
             )
-        self.shape_names = (
+        self.shape_names: tuple[str, ...] = (
             "sigma",
             *(f"cholesky {i + 1},{j + 1}" for i, j in zip(*np.tril_indices(self.q))),
         )

@@ -23,8 +23,9 @@ class _Curve:
 
     def __init__(self, design: Design, varying: bool) -> None:
         self.design, self.varying = design, varying
-        self.mean: Any = design.varying
-        self.start = np.array(list(self.mean.start.values()))
+        mean: Any = design.varying
+        self.mean = mean
+        self.start = np.array(list(mean.start.values()))
         self.slots = [Slot(np.array([j])) for j in range(len(self.start))]
 
     def _at(self, params: Sequence[Value], nodes: Nodes) -> Array:
@@ -58,7 +59,8 @@ class Nonlinear(NormalOutcome):
     def check_method(self, method: str, design: Design) -> None:
         if method in ("indicator", "cmi"):
             raise NotApplicableError(
-                f"method={method!r} fills in the columns of a linear predictor, and nls has none. Use 'mi' or 'mle'."
+                f"method={method!r} fills in the columns of a linear predictor, and nls has "
+                "none. Use 'mi' or 'mle'."
             )
 
     def predictor(self, design: Design, varying: bool) -> Predictor:

@@ -34,7 +34,8 @@ class SwitchingCox(Cox):
     def check_method(self, method: str, design: Design) -> None:
         if method not in _METHODS or len(design.x) > 1 or "strata" in design.extras:
             raise NotApplicableError(
-                "Whether a switch is seen depends on how long the subject survives, so with after() "
+                "Whether a switch is seen depends on how long the subject survives, "
+                "so with after() "
                 "only 'auto', 'mle', 'mi', 'bayes' and 'aipw' are valid. They take one censored "
                 "covariate, and no strata."
             )

@@ -29,7 +29,7 @@ _SAME = 1e-10
 
 def read_values(**keywords: Any) -> Censored:
     """Read ``cens()`` keywords that hold arrays or numbers."""
-    first = keywords.get("value")
+    first: Any = keywords.get("value")
     if np.ndim(first) != 1:
         raise DataError("Give a list, an array or a Series with one cell per row.")
     labels = first.index if isinstance(first, pd.Series) else pd.RangeIndex(np.size(first))

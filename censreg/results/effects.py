@@ -71,7 +71,8 @@ class MarginalEffects(Coefficients):
     def summary(self, alpha: float = 0.05) -> Summary:
         """The table, with what it averages over."""
         note = (
-            "Averaged over the rows given, each censored one over its possible values. A category's "
+            "Averaged over the rows given, each censored one over its possible "
+            "values. A category's "
             "effect is the change from the first level. Standard errors hold those rows fixed."
         )
         return Summary("Average marginal effects", {}, [self.summary_frame(alpha)], notes=[note])

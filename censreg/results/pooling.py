@@ -17,7 +17,7 @@ from censreg.typing import Array
 
 @dataclass(frozen=True)
 class Rubin:
-    """Estimates from completed data sets, shaped (sets, coefficients), and their mean covariance."""
+    """Estimates from completed data sets, as (sets, coefficients), and their mean covariance."""
 
     estimates: Array
     within: Array

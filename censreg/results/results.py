@@ -102,6 +102,7 @@ class Results(Coefficients):
         design = self.model.design
         if not hasattr(self.x_model, "mass_beyond"):
             raise AttributeError(f"This {self.method} fit has no law of one censored covariate.")
+        assert self.x_model is not None
         return self.x_model.mass_beyond(
             design.x[0], design.covariates["x"].matrix, design.law_weights
         )

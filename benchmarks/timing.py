@@ -1,0 +1,17 @@
+"""The clock that every speed benchmark uses."""
+
+import time
+from pathlib import Path
+from statistics import median
+
+RESULTS = Path(__file__).parent / "results"
+
+
+def seconds(function, *arguments):
+    """The median CPU time of up to nine calls; a first call under two seconds only warms up."""
+    times = []
+    while len(times) < 10 and sum(times) < 2:
+        start = time.process_time()
+        function(*arguments)
+        times.append(time.process_time() - start)
+    return median(times[1:] or times)
