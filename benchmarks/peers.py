@@ -91,7 +91,8 @@ SURVIVAL = """law <- ParamSampleCens(d[c("low", "W")])$coeff[, 1]
 JAGS = """text <- "model { for (i in 1:n) {
       X[i] ~ dweib(k, exp(-k * (g[1] + g[2] * Z[i]))); above[i] ~ dinterval(X[i], W[i])
       Y[i] ~ dnorm(b[1] + b[2] * X[i] + b[3] * Z[i], tau) }
-    for (j in 1:3) { b[j] ~ dnorm(0, 0.01) }; for (j in 1:2) { g[j] ~ dnorm(0, 0.01) }
+    for (j in 1:3) { b[j] ~ dnorm(0, 0.01) }
+    for (j in 1:2) { g[j] ~ dnorm(0, 0.01) }
     tau ~ dgamma(0.01, 0.01); k ~ dgamma(1, 0.1) }"
     j <- with(d, jags.model(textConnection(text), list(n=nrow(d), Y=Y, Z=Z, W=W, above=1 - delta,
         X=ifelse(delta == 1, W, NA)), list(X=ifelse(delta == 1, NA, W + 0.1), k=1), n.adapt=500))
@@ -118,7 +119,7 @@ CASES = {
         fitted("aipw", c_model="lognormal", x_model="lognormal"),
         WEIGHTED.format("aipw", AUGMENTED)),
     "sparcc": Case("sparcc", "beta", 10_000, 100,
-        fitted("sparcc"), "dat <- transform(d, Delta=delta)\n"
+        fitted("sparcc"), "library(statmod); dat <- transform(d, Delta=delta)\n"
         "sparcc(dat, xz.interaction=FALSE, mx=40, mc=40, my=5)"),
     "cmi": Case("speedyCMI", "linear", 10_000, 20, fitted("cmi", x_model="weibull"),
         f"cmi_fp_pool_fit(Y ~ imp + Z, {CMI.format(', boots=20, seed=1')})"),
@@ -127,8 +128,8 @@ CASES = {
         'cmi_sp(Surv(W, delta) ~ Z, data=d, trapezoidal_rule=FALSE, surv_beyond="e")'),
     "mi": Case("lodi", "limit", 10_000, 10,
         fitted("mi", censreg.logit, LOG, x_model="lognormal", n_imputations=20),
-        "pool.clmi(Y ~ X_transform_imputed + Z, "
-        "clmi(log(X) ~ Y + Z, d, lod, seed=1, n.imps=20), logistic)"),
+        "sets <- clmi(log(X) ~ Y + Z, transform(d, id=1), lod, seed=1, n.imps=20)\n"
+        "pool.clmi(Y ~ X_transform_imputed + Z, sets, logistic)"),
     "threshold": Case("censCov", "linear", 10_000, 20,
         fitted("threshold", kind="deletion"), THLM.format("dt", 100)),
     "reverse test": Case("censCov", "linear", 100_000, 5,

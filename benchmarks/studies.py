@@ -104,6 +104,16 @@ def weighting():
 
 
 @study
+def published_review():
+    """The naive fit's bias, and its type I error when X depends on Z."""
+    methods = ["naive", "complete_case"]
+    for rate in (0.5, 2.9, 20):
+        yield Cell(f"rate {rate}", literature.review(rate), methods, 1000, 300)
+    null = literature.review(x_depends_on_z=True, slope=0.0)
+    yield Cell("no effect of X", null, methods, 1000, 500)
+
+
+@study
 def published_parallels():
     normal = {"x_model": "normal", "x_formula": "z"}
     weights = {"c_model": "normal", "c_formula": "z", "stabilize": False}

@@ -10,7 +10,7 @@ RESULTS = Path(__file__).parent / "results"
 def seconds(function, *arguments):
     """The median CPU time of up to nine calls; a first call under two seconds only warms up."""
     times = []
-    while len(times) < 10 and sum(times) < 2:
+    while len(times) < 10 and sum(times) < (0.3 if len(times) > 1 else 2):
         start = time.process_time()
         function(*arguments)
         times.append(time.process_time() - start)

@@ -231,7 +231,7 @@ def build(
     return cls(Problem(recipe, design, outcome, runner, table), **own)
 
 
-def _misplaced(option: str, method: str, outcome: Outcome) -> OptionError:
+def _misplaced(option: str, method: Any, outcome: Outcome) -> OptionError:
     takers = [name for name in METHODS if option in model_class(name).defaults]
     if takers:
         return OptionError(

@@ -54,7 +54,9 @@ def test_bounds_hold_the_truth_and_shrink_with_the_brackets():
 def test_compare_repeats_each_fit_and_draws_them():
     found = censreg.compare(FORMULA, DATA[:300])
     rows = found.to_frame().query("method == 'complete_case'")
-    assert_allclose(rows["coef"], smf.ols("y ~ w + z", DATA[:300].query("delta == 1")).fit().params)
+    assert_allclose(
+        rows["estimate"], smf.ols("y ~ w + z", DATA[:300].query("delta == 1")).fit().params
+    )
     axes = Figure().subplots()
     assert found.plot(ax=axes) is axes
 
@@ -76,20 +78,22 @@ def test_a_wrong_law_is_flagged():
 
 
 def test_an_imputation_that_ignores_the_outcome_is_flagged():
-    def flagged(method, **options):
-        data = Study(slope=1.5).sample(2000, 0)
-        fit = censreg.ols(FORMULA, data, method, x_model="weibull", **options).fit()
-        return diagnostics.check_imputations(fit).flagged
-
-    assert flagged("cmi", given="x>c")
-    assert not flagged("mi", random_state=0)
+    data = Study(slope=1.5).sample(2000, 0)
+    fit, blind = (
+        censreg.ols(FORMULA, each, "mi", x_model="weibull", random_state=0).fit()
+        for each in (data, data.assign(y=np.random.default_rng(1).normal(size=2000)))
+    )
+    assert diagnostics.check_imputations(fit, blind.imputations).flagged
+    assert not diagnostics.check_imputations(fit).flagged
 
 
 def test_weights_near_zero_are_flagged():
     def flagged(data):
         return diagnostics.check_weights(censreg.ols(FORMULA, data, "ipw").fit()).flagged
 
-    assert flagged(Study(share=0.9).sample(2000, 0))
+    # Rows with a low z are all but certain to be censored.
+    end = np.random.default_rng(0).exponential(size=2000) * np.exp(3 * DATA["z"] - 1)
+    assert flagged(DATA.assign(w=np.minimum(DATA["x"], end), delta=DATA["x"] <= end))
     assert not flagged(Study("uniform", share=0.2).sample(2000, 0))
 
 

@@ -25,7 +25,8 @@ def test_correlated_analytes_are_calibrated(outcome):
 @pytest.mark.parametrize("law", ["cox", "aft", "km"])
 def test_semiparametric_laws_are_calibrated(law):
     design = Study(f"two_humped_{law}", share=0.4)
-    assert_calibrated(design, {"method": "mle", "x_model": law}, 400, 30)
+    options = {"method": "mle", "x_model": law, "x_formula": "1" if law == "km" else "z"}
+    assert_calibrated(design, options, 400, 30)
 
 
 def test_the_posterior_agrees_with_jags(reference):

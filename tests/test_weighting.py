@@ -116,6 +116,8 @@ def test_sparcc_with_a_wrong_censoring_model(study):
     )
 
 
+# Precision is the point here; the test of censoring raises a false alarm in 1% of samples.
+@pytest.mark.filterwarnings("ignore:censoring is related")
 def test_sparcc_lies_between_the_likelihood_and_the_augmented_fit_in_precision():
     data = Study().sample(20_000, 0)
     laws = {"mle": {"x_model": "weibull"}, "sparcc": {"x_model": "weibull"}, "augmented": {}}

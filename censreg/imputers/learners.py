@@ -40,7 +40,9 @@ class SurvivalLearner:
         step = np.where(
             event, np.searchsorted(self.times, time) + 1, np.searchsorted(self.times, time, "right")
         )
-        target = np.rec.fromarrays([event, step + 1.0], dtype=[("event", bool), ("time", float)])
+        target: Any = np.rec.fromarrays(
+            [event, step + 1.0], dtype=[("event", bool), ("time", float)]
+        )
         columns, options = z[:, 1:], {}
         if has_fit_parameter(model, "sample_weight"):
             options = {} if (weights == 1).all() else {"sample_weight": weights}

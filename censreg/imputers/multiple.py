@@ -178,7 +178,7 @@ def _refitted(
 
 def _linear_design(outcome: Outcome, sample: Sample, y: Array) -> tuple[Outcome, Design]:
     """The design of a model that is linear in the censored columns and the covariates."""
-    columns = {"y": y, "weight": sample.weights}
+    columns: dict[str, Any] = {"y": y, "weight": sample.weights}
     terms = []
     for j, x in enumerate(sample.x):
         columns |= {f"low{j}": x.lower, f"high{j}": x.upper, f"entry{j}": x.entry}

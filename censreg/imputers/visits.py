@@ -56,7 +56,7 @@ def impute_visits(
     )
     lower, upper = law.bounds(x)
     t = np.clip(law.typical(x), lower, upper)
-    starts: dict[int, Array] = {}
+    starts: dict[Any, Array] = {}
     values, kept, trace = np.exp(t) if law.positive else t, [], []
 
     def drawn(model: Mixed, completed: Design) -> tuple[Array, Array]:

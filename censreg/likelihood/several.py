@@ -87,6 +87,11 @@ class Several:
             params, steps = fit.params, fit.iterations
             if effort > 1 and shifts[: n_outcome or None].max() < allowed and shifts.max() < 1:
                 return fit
+            # A flexible law can grow spikes on fixed nodes, which fresh ones expose.
+            if not self.terms.chain.normal and shifts.max() >= 4:
+                fresh = self.adapted(params, effort)(params).value
+                if not abs(fresh - found.value) < 0.1 * len(self.weights):
+                    break
             if shifts.max() < 4:
                 effort *= 4 if self.sampled else 2
             if effort > _MOST_EFFORT:
@@ -94,7 +99,7 @@ class Several:
         raise ConvergenceError(
             "The likelihood of the censored covariates has no maximum that its integrals agree on. "
             "This happens when a covariate has few exact values, or the outcome is nearly a "
-            "function of them. Use normal or lognormal laws, or fewer censored covariates."
+            "function of them. Use x_model='normal' or 'lognormal', or fewer censored covariates."
         )
 
 

@@ -115,7 +115,9 @@ class AIPW(IPW):
         law = design_law(self.options.x_model, design)
         working = fit_law(law, x, covariates, design.law_weights)
         horizon, p = self.horizon(design, Clock.of(x, "")), len(fit.coefficients)
-        shapes, (density, read) = self.outcome.classical(fit)[1], self.outcome.parametric(design)
+        # The published equation takes the residual variance with its degrees of freedom.
+        shapes = fit.shapes if self.options.guarantee else self.outcome.classical(fit)[1]
+        density, read = self.outcome.parametric(design)
 
         def term_at(coefficients: Array) -> tuple[Array, Array | None]:
             params = np.concatenate(

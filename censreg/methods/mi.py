@@ -104,7 +104,8 @@ class MI(Model):
         self, design: Design, draws: Array, inference: Inference, base: Estimate
     ) -> Estimate:
         """Fit each completed set, and put Rubin's rules in place of the estimate in `base`."""
-        estimates, shapes, within, start = [], [], 0.0, None
+        within: Any = 0.0
+        estimates, shapes, start = [], [], None
         robust = inference.kind_for(model_based=True) != "nonrobust"
         for values in draws:
             fit = self.outcome.fit(design.filled(list(values)), start=start, tolerance=1e-3)
@@ -112,10 +113,8 @@ class MI(Model):
             covariance, df = inference.covariance(one)
             estimates.append(one.params)
             shapes.append(one.shapes)
-            within, start = (
-                within + covariance / len(draws),
-                None if self.outcome.name == "ols" else fit.params,
-            )
+            within = within + covariance / len(draws)
+            start = None if self.outcome.name == "ols" else fit.params
         df, to_user = min(df, one.nobs - len(one.params)), design.scaling.to_user
         rubin = Rubin(np.array(estimates), np.asarray(within), df)
         table = Rubin(rubin.estimates @ to_user.T, to_user @ within @ to_user.T, df).table(

@@ -209,7 +209,9 @@ class Threshold(Model):
             "indicator_coef": float(params[j]),
             "correction": None,
         }
-        if not (held[1] if held else unseen < _MOST_UNSEEN and not Clock.of(x, "").fixed):
+        # A stated threshold asks for the published slope; the note below gives its inflation.
+        known = unseen < _MOST_UNSEEN or self.options.threshold is not None
+        if not (held[1] if held else known and not Clock.of(x, "").fixed):
             return _test_only(
                 estimate, j, f"{x.name} {'>' if x.side == 'right' else '<'} {threshold:g}", unseen
             )

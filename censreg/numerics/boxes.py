@@ -71,6 +71,7 @@ def approximate(
         logs = np.fmax(
             np.nan_to_num(logs - logs[0], nan=0 if exact else -np.inf), -np.inf if exact else -30
         )
+        logs = logs if exact else np.minimum(logs, 30)
         up, down, pairs = logs[1 : d + 1], logs[d + 1 : 2 * d + 1], logs[2 * d + 1 :]
         precision = np.empty((lower.shape[1], d, d))
         precision[:, range(d), range(d)] = -(up + down).T

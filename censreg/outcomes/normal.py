@@ -19,7 +19,7 @@ class NormalOutcome(Outcome):
     """Y is the linear predictor plus a normal error; the shape is log sigma."""
 
     name, title = "ols", "Linear regression"
-    shape_names = ("sigma",)
+    shape_names: tuple[str, ...] = ("sigma",)
     uncounted = frozenset(shape_names)
     linear = quadratic = uses_t = True
 
@@ -30,7 +30,7 @@ class NormalOutcome(Outcome):
         steady = copy.copy(self)
         square = np.average(y**2, weights=weights) or 1.0
         variance = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
-        steady.ridge, steady.floor = 1e-4 / square, 1e-7 * (variance or square)
+        steady.ridge, steady.floor = 1e-4 / square, 1e-5 * (variance or square)
         return steady
 
     def read(self, response: Response) -> Array:
