@@ -97,6 +97,8 @@ JAGS = """text <- "model { for (i in 1:n) {
     j <- with(d, jags.model(textConnection(text), list(n=nrow(d), Y=Y, Z=Z, W=W, above=1 - delta,
         X=ifelse(delta == 1, W, NA)), list(X=ifelse(delta == 1, NA, W + 0.1), k=1), n.adapt=500))
     update(j, 500); units <- effectiveSize(coda.samples(j, "b", 2000))[2]"""
+#: Packages that a peer uses without importing them.
+UNDECLARED = {"sparcc": "library(statmod); library(dplyr); library(fitdistrplus)"}
 TWO = "Y ~ cens(W1, below=-0.3) + cens(W2, below=0) + Z"
 LOD = "cens(time, event) ~ cens(W, below=0.75) + Z"
 LOG = "Y ~ np.log(cens(W, below=0.93)) + Z"
@@ -119,7 +121,7 @@ CASES = {
         fitted("aipw", c_model="lognormal", x_model="lognormal"),
         WEIGHTED.format("aipw", AUGMENTED)),
     "sparcc": Case("sparcc", "beta", 10_000, 100,
-        fitted("sparcc"), "library(statmod); dat <- transform(d, Delta=delta)\n"
+        fitted("sparcc"), "dat <- transform(d, Delta=delta)\n"
         "sparcc(dat, xz.interaction=FALSE, mx=40, mc=40, my=5)"),
     "cmi": Case("speedyCMI", "linear", 10_000, 20, fitted("cmi", x_model="weibull"),
         f"cmi_fp_pool_fit(Y ~ imp + Z, {CMI.format(', boots=20, seed=1')})"),
@@ -144,7 +146,8 @@ def peer_seconds(case, data):
     with tempfile.TemporaryDirectory() as folder:
         data.to_csv(Path(folder, "d.csv"), index=False, na_rep="NA")
         Path(folder, "run.R").write_text(
-            f'library(survival); library({case.package}); d <- read.csv("d.csv"); units <- 1\n'
+            f"library(survival); library({case.package}); {UNDECLARED.get(case.package, '')}\n"
+            'd <- read.csv("d.csv"); units <- 1\n'
             f'spent <- system.time({{{case.theirs}}})\ncat("\\n", sum(spent[1:2]) / units)\n'
         )
         done = subprocess.run(["Rscript", "run.R"], cwd=folder, capture_output=True, text=True)

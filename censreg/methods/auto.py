@@ -19,8 +19,6 @@ from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Array
 
 _NO_LAW = "It assumes no law for X, only that censoring is "
-#: In small samples the test that changes the method has too little power to guard the intervals.
-_DOUBT_LEVEL = 0.05
 
 
 class Auto(Model):
@@ -67,16 +65,10 @@ class Auto(Model):
         if "censoring" not in estimate.tests:
             estimate.method = "complete_case"
             estimate.notes.append(_complete_cases("too few rows are censored to add anything"))
-        elif (pvalue := estimate.tests["censoring"].pvalue) < J_LEVEL:
-            estimate = replace(_covering_both(complete), tests=estimate.tests)
-        else:
+        elif estimate.tests["censoring"].pvalue >= J_LEVEL:
             estimate.notes.append(self.reason)
-            if pvalue < _DOUBT_LEVEL:
-                _widen(estimate, complete)
-                estimate.notes.append(
-                    "There is a hint that censoring follows the outcome, so the intervals are "
-                    "widened to cover a fit that is weighted on it."
-                )
+        else:
+            estimate = replace(_covering_both(complete, inference), tests=estimate.tests)
         return estimate
 
 
@@ -131,8 +123,8 @@ def _complete_cases(because: str) -> str:
     )
 
 
-def _widen(estimate: Estimate, complete: OrdinaryFit) -> None:
-    """Make an estimate's covariance also cover the fit weighted on the outcome."""
+def _covering_both(complete: OrdinaryFit, inference: Inference | None) -> Estimate:
+    """Complete cases, with a covariance that also covers the fit weighted on the outcome."""
     # Only this rare branch needs scikit-learn, which is slow to import.
     from censreg.imputers.weighter import CensoringWeighter
     from censreg.methods.ipw import weighted_estimate
@@ -142,16 +134,15 @@ def _widen(estimate: Estimate, complete: OrdinaryFit) -> None:
     columns = outcome.summaries(design, covariates)
     covariates = covariates.extended(np.column_stack(list(columns.values())), list(columns))
     weighted = weighted_estimate(outcome, design, covariates, CensoringWeighter())[0]
-    gap = weighted.params - estimate.params
-    estimate.model_covariance, estimate.widening, estimate.llf = None, np.outer(gap, gap), None
-    both = {"reported": estimate.params, "weighted on the outcome": weighted.params}
-    estimate.tables["The two estimates that the intervals cover"] = design.scaling.frame(both)
-
-
-def _covering_both(complete: OrdinaryFit) -> Estimate:
-    """Complete cases, with intervals that hold whether censoring follows X or the outcome."""
     estimate = ordinary_estimate("complete_case", complete)
-    _widen(estimate, complete)
+    gap = weighted.params - estimate.params
+    assert weighted.influence is not None
+    # The weighted fit is noisy, so a small gap does not mean that the bias is small.
+    noise = (inference or Inference()).sampling.covariance(weighted.influence)
+    estimate.widening = np.outer(gap, gap) + noise
+    estimate.model_covariance = estimate.llf = None
+    both = {"complete cases": estimate.params, "weighted on the outcome": weighted.params}
+    estimate.tables["The two estimates that the intervals cover"] = design.scaling.frame(both)
     estimate.notes += [
         "method='auto' ran complete cases with wider intervals, because the data show that "
         "censoring is related to the outcome. If it follows X, complete cases are right; if it "

@@ -41,7 +41,7 @@ class Runner:
 
     def bar(self, total: int, label: str) -> Any:
         """A progress bar; by default only for long runs, in a terminal or a notebook."""
-        from tqdm.auto import tqdm
+        from tqdm import tqdm
 
         watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         shown = watched if self.progress is None else self.progress

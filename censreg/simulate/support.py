@@ -7,7 +7,7 @@ from typing import Any
 
 from censreg.errors import NotApplicableError
 from censreg.methods import METHODS, model_class
-from censreg.simulate.outcomes import OtherOutcome, Switch
+from censreg.simulate.outcomes import OtherOutcome, Switch, Trajectory
 from censreg.simulate.study import Study
 
 DESIGNS: dict[str, Any] = {
@@ -15,6 +15,7 @@ DESIGNS: dict[str, Any] = {
     "negativebinomial": Study(outcome="negativebinomial", share=0.3),
     "glm": Study(outcome="gamma", share=0.3),
     **{name: OtherOutcome(name) for name in ("nls", "tobit", "aft", "phreg", "mixedlm")},
+    "mixedlm, age - X": Trajectory(linear=True),
     "after()": Switch(dated=True),
 }
 
