@@ -98,7 +98,7 @@ JAGS = """text <- "model { for (i in 1:n) {
         X=ifelse(delta == 1, W, NA)), list(X=ifelse(delta == 1, NA, W + 0.1), k=1), n.adapt=500))
     update(j, 500); units <- effectiveSize(coda.samples(j, "b", 2000))[2]"""
 #: Packages that a peer uses without importing them.
-UNDECLARED = {"sparcc": "library(statmod); library(dplyr); library(fitdistrplus)"}
+UNDECLARED = {"sparcc": "library(statmod); library(fitdistrplus); library(tidyr); library(dplyr)"}
 TWO = "Y ~ cens(W1, below=-0.3) + cens(W2, below=0) + Z"
 LOD = "cens(time, event) ~ cens(W, below=0.75) + Z"
 LOG = "Y ~ np.log(cens(W, below=0.93)) + Z"

@@ -29,6 +29,10 @@ def cells(n: int = 300) -> Iterator[tuple[str, str, Any]]:
             quick = {"x_model": "weibull", "n_imputations": 5, "n_chains": 2, "n_draws": 200}
             options = {key: value for key, value in quick.items() if key in known}
             try:
-                yield outcome, method, design.model(data, method=method, random_state=0, **options)
+                model = design.model(data, method=method, random_state=0, **options)
+                if method == "ace":
+                    # Only the fit shows whether the random effects leave anything to estimate.
+                    model.fit()
             except NotApplicableError:
-                yield outcome, method, None
+                model = None
+            yield outcome, method, model
