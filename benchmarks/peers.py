@@ -97,6 +97,7 @@ JAGS = """text <- "model { for (i in 1:n) {
     j <- with(d, jags.model(textConnection(text), list(n=nrow(d), Y=Y, Z=Z, W=W, above=1 - delta,
         X=ifelse(delta == 1, W, NA)), list(X=ifelse(delta == 1, NA, W + 0.1), k=1), n.adapt=500))
     update(j, 500); units <- effectiveSize(coda.samples(j, "b", 2000))[2]"""
+SPARCC = "dat <- transform(d, Delta=delta); sparcc(dat, xz.interaction=FALSE, mx=40, mc=40, my=5)"
 #: Packages that a peer uses without importing them.
 UNDECLARED = {"sparcc": "library(statmod); library(fitdistrplus); library(tidyr); library(dplyr)"}
 TWO = "Y ~ cens(W1, below=-0.3) + cens(W2, below=0) + Z"
@@ -120,9 +121,9 @@ CASES = {
     "aipw": Case("EECovCensRd", "lognormal", 100, 1000,
         fitted("aipw", c_model="lognormal", x_model="lognormal"),
         WEIGHTED.format("aipw", AUGMENTED)),
-    "sparcc": Case("sparcc", "beta", 10_000, 100,
-        fitted("sparcc"), "dat <- transform(d, Delta=delta)\n"
-        "sparcc(dat, xz.interaction=FALSE, mx=40, mc=40, my=5)"),
+    "sparcc": Case("sparcc", "beta", 10_000, 100, fitted("sparcc"), SPARCC),
+    "sparcc, two-parameter law": Case("sparcc", "beta", 10_000, 100,
+        fitted("sparcc", x_model="weibull"), SPARCC),
     "cmi": Case("speedyCMI", "linear", 10_000, 20, fitted("cmi", x_model="weibull"),
         f"cmi_fp_pool_fit(Y ~ imp + Z, {CMI.format(', boots=20, seed=1')})"),
     "imputer, Weibull": Case("speedyCMI", "linear", 100_000, 5, imputed("weibull"), CMI.format("")),

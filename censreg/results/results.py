@@ -30,8 +30,6 @@ class Results(Coefficients):
         The method that ran.
     nobs : int
         The rows that informed the estimate.
-    censoring : Series
-        How many rows were exact, left-, right- and interval-censored, and dropped.
     x_model, c_model
         The fitted laws of X and of its censoring, or None if the method has none.
     scale : float
