@@ -145,3 +145,10 @@ def test_an_unseen_tail_widens_the_interval():
         for m in ("spline", "lognormal")
     )
     assert free.bse.iloc[1] > 1.3 * named.bse.iloc[1]
+
+
+def test_intervals_hold_in_small_samples_when_censoring_follows_the_outcome():
+    table = censreg.simulate.run(
+        Study("two_humped", "follows_y"), n=300, replicates=300, random_state=0
+    )
+    assert table["coverage"].iloc[1] > 0.9

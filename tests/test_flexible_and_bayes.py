@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from helpers import assert_calibrated
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import censreg
 from censreg.simulate import Analytes, OtherOutcome, Study
@@ -47,3 +48,16 @@ def test_the_posterior_agrees_with_the_likelihood_in_large_samples(design):
     found = design.model(data, method="bayes", **options).fit()
     assert_allclose(found.params / peak.bse, peak.params / peak.bse, atol=0.3)
     assert_allclose(found.bse, peak.bse, rtol=0.15)
+
+
+def test_a_firm_prior_gives_the_precision_weighted_mean():
+    data, options = Study().sample(1000, 0), {"x_model": "weibull"}
+    peak = Study().model(data, method="mle", **options).fit()
+    centre, spread = peak.params["z"], peak.bse["z"]
+    options |= {"priors": {"z": stats.norm(centre + 2 * spread, spread)}, "random_state": 0}
+    found = Study().model(data, method="bayes", **options).fit()
+    assert abs(found.params["z"] - centre - spread) < 0.15 * spread
+    assert_allclose(found.bse["z"], spread / np.sqrt(2), rtol=0.1)
+    band = found.credible_band(data.query("delta == 1"))
+    assert (band["joint_lower"] < band["lower"]).all()
+    assert (band["upper"] < band["joint_upper"]).all()

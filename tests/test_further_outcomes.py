@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import statsmodels.formula.api as smf
-from helpers import assert_calibrated
+from helpers import assert_calibrated, assert_is_maximum, log_integral
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 from sksurv.linear_model import CoxPHSurvivalAnalysis
@@ -84,3 +84,46 @@ def test_calibration(outcome, options):
 
 def test_a_switch_between_visits_is_calibrated():
     assert_calibrated(Switch(), {"method": "mle", "x_model": "weibull"}, 300, replicates=40)
+
+
+@pytest.mark.parametrize("outcome", ["nls", "tobit"])
+def test_the_likelihood_against_brute_force(outcome):
+    data = Study("lognormal").sample(150, 0)
+    data = data.assign(v=data["y"].clip(-0.5), seen=data["y"] > -0.5)
+    options = {"method": "mle", "x_model": "lognormal", "x_formula": "z"}
+    if outcome == "nls":
+        options |= {"start": {"a": 0, "b": 1, "c": 0}}
+        options["mean"] = lambda x, z, a, b, c: a + b * np.tanh(x) + c * z
+    left = "y" if outcome == "nls" else "cens(v, seen, side='left')"
+    fit = getattr(censreg, outcome)(f"{left} ~ cens(w, delta) + z", data, **options).fit()
+    y, z, seen, t = (data[name].to_numpy()[:, None] for name in ("y", "z", "seen", "w"))
+    t = np.log(t)
+
+    def loglike(p):
+        def joint(t):
+            x = np.tanh(np.exp(t)) if outcome == "nls" else np.exp(t)
+            law = stats.norm(p[0] + p[1] * x + p[2] * z, np.exp(p[3]))
+            own = np.where(seen | (outcome == "nls"), law.logpdf(y), law.logcdf(-0.5))
+            return own + stats.norm.logpdf(t, p[4] + p[5] * z, np.exp(p[6]))
+
+        hidden = log_integral(joint, t[:, 0], np.maximum(t[:, 0], 0) + 5, 2001)
+        return np.where(data["delta"] == 1, (joint(t) - t)[:, 0], hidden).sum()
+
+    assert_is_maximum(fit, loglike)
+
+
+def test_a_covariate_that_varies_by_visit():
+    rng, subject = np.random.default_rng(0), np.repeat(np.arange(400), 4)
+    x = rng.normal(size=400)[subject] + rng.normal(0, 0.7, 1600)
+    y = 0.5 * x + rng.normal(size=400)[subject] + rng.normal(size=1600)
+    data = {"y": y, "w": x.clip(-0.3), "subject": subject}
+    rows, imputed = (
+        censreg.mixedlm("y ~ cens(w, below=-0.3)", data, groups="subject", **options).fit()
+        for options in (
+            {},
+            {"method": "mi", "x_model": "normal", "n_imputations": 10, "random_state": 0},
+        )
+    )
+    for fit in (rows, imputed):
+        assert abs(fit.params.iloc[1] - 0.5) < 3.7 * fit.bse.iloc[1]
+    assert imputed.bse.iloc[1] < rows.bse.iloc[1]

@@ -69,7 +69,7 @@ class VaryingColumns:
         """Whether some term, such as a logarithm, is undefined where a covariate is negative."""
         trial = [(-np.abs(v) - 1 if j == number else v)[None, :1] for j, v in enumerate(values)]
         with np.errstate(all="ignore"), suppress(FormulaError):
-            return bool(np.isnan(self.at(np.zeros(1, int), trial, strict=False)).any())
+            return bool(np.isnan(np.array(self.at(np.zeros(1, int), trial, strict=False))).any())
         return True
 
     def kinks(self, near: Array) -> list[Array]:

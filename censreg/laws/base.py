@@ -108,6 +108,13 @@ class Law(ABC):
         """Names of all the parameters."""
         return [*covariates, *self.shape_names]
 
+    def unconstrained_names(self, covariates: Sequence[str]) -> list[str]:
+        """Names for the parameters as they are searched, before `report` transforms them."""
+        names, count = self.parameter_names(covariates), len(self.shape_names)
+        signs = np.zeros(len(names))
+        signs[len(names) - count :] = np.log(self.report(np.ones(count))).round()
+        return [{1: "log ", -1: "-log ", 0: ""}[sign] + name for sign, name in zip(signs, names)]
+
     def size(self, z: Array) -> int:
         """The number of parameters."""
         return z.shape[1] + len(self.shape_names)

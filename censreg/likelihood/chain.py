@@ -66,12 +66,12 @@ class Chain:
         ends = np.cumsum([0, *sizes])
         return [slice(*pair) for pair in pairwise(ends)]
 
-    def parameter_names(self, covariates: Sequence[str]) -> list[str]:
+    def unconstrained_names(self, covariates: Sequence[str]) -> list[str]:
         """Names of all the parameters."""
         return [
             f"{name}: {own}"
             for name, law, scaling in zip(self.names, self.laws, self.scalings)
-            for own in law.parameter_names(scaling.names)
+            for own in law.unconstrained_names(scaling.names)
         ]
 
     def to_user(self, scaling: Scaling) -> Array:

@@ -182,7 +182,7 @@ class FittedLaw:
         """
         found = Expectation.blank(count, len(terms.x), len(self.vector) if gradients else None)
 
-        def tilt(nodes: Nodes) -> Array:
+        def tilt(nodes: Nodes) -> Any:
             # Nodes must follow the functions too, which can outgrow a heavy tail.
             return np.log1p(sum(value * value for value in functions(nodes))) / 2
 

@@ -126,7 +126,7 @@ class JointModel:
     @property
     def names(self) -> list[str]:
         """The name of every parameter."""
-        law_names = self.law.parameter_names(self.design.covariates["x"].scaling.names)
+        law_names = self.law.unconstrained_names(self.design.covariates["x"].scaling.names)
         shapes = self.outcome.unconstrained_names
         return [*self.design.scaling.names, *shapes, *(f"x_model: {name}" for name in law_names)]
 

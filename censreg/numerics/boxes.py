@@ -155,7 +155,7 @@ def sampled_points(
             value = below - np.logaddexp(LOGISTIC.logsf(high), np.log1p(-share) + log_mass)
             z[k], log_density = scale * value, LOGISTIC.logpdf(value) - np.log(scale)
         log_weights = log_weights + log_mass - log_density + np.log(root[k, k])
-    return mean[:, None] + np.einsum("ijp,jkp->ikp", root, z), log_weights
+    return mean[:, None] + np.einsum("ijp,jkp->ikp", root, z), np.asarray(log_weights)
 
 
 @cache
