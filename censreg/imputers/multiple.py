@@ -158,7 +158,7 @@ class _Drawer:
 
 def _impute(drawer: _Drawer, propose: Any, rng: np.random.Generator) -> list[Array]:
     values = drawer.joint.draw(drawer.integrator, propose(rng), rng)
-    if not np.isfinite(values).all():
+    if not np.isfinite(np.array(values)).all():
         raise ConvergenceError("A draw is not finite: the law's tail is too uncertain.")
     return values
 

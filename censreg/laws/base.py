@@ -113,7 +113,8 @@ class Law(ABC):
         names, count = self.parameter_names(covariates), len(self.shape_names)
         signs = np.zeros(len(names))
         signs[len(names) - count :] = np.log(self.report(np.ones(count))).round()
-        return [{1: "log ", -1: "-log ", 0: ""}[sign] + name for sign, name in zip(signs, names)]
+        prefixes = {1: "log ", -1: "-log ", 0: ""}
+        return [prefixes[int(sign)] + name for sign, name in zip(signs, names)]
 
     def size(self, z: Array) -> int:
         """The number of parameters."""

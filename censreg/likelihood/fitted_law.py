@@ -17,7 +17,7 @@ from censreg.numerics.factors import Factor, Nodes
 from censreg.numerics.louis import Evaluation, Likelihood, Piece, features_at
 from censreg.numerics.newton import NoMaximumError, inverse_information, maximize
 from censreg.numerics.scaling import Scaling
-from censreg.typing import Array
+from censreg.typing import Array, Value
 
 #: Functions of X to average: from nodes to a list of arrays over them.
 Functions = Callable[[Nodes], Sequence[Array]]
@@ -182,7 +182,7 @@ class FittedLaw:
         """
         found = Expectation.blank(count, len(terms.x), len(self.vector) if gradients else None)
 
-        def tilt(nodes: Nodes) -> Any:
+        def tilt(nodes: Nodes) -> Value:
             # Nodes must follow the functions too, which can outgrow a heavy tail.
             return np.log1p(sum(value * value for value in functions(nodes))) / 2
 

@@ -107,7 +107,8 @@ _BETA_CENSORING = {
 
 def _sparcc(share: float, n: int, rng: Rng) -> dict[str, Array]:
     z = rng.integers(2, size=n)
-    x, c = rng.beta(2.5 - z, 1.5 + z), rng.beta(*np.array(_BETA_CENSORING[share])[z].T)
+    a, b = np.array(_BETA_CENSORING[share])[z].T
+    x, c = rng.beta(2.5 - z, 1.5 + z), np.asarray(rng.beta(a, b))
     return {"y": rng.normal(1 + 10 * x + 2 * z), "x": x, "z": z, "c": c}
 
 
