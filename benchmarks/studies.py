@@ -104,6 +104,14 @@ def weighting():
 
 
 @study
+def dirichlet():
+    """A two-humped X, under the Dirichlet mixture and under a wrong law."""
+    short = {"method": "bayes", "n_chains": 2, "n_draws": 500}
+    methods = {law: short | {"x_model": law} for law in ("dirichlet", "lognormal")}
+    yield simple(methods, 500, 50, "two_humped", slope=1.5)
+
+
+@study
 def published_review():
     """The naive fit's bias, and its type I error when X depends on Z."""
     methods = ["naive", "complete_case"]

@@ -30,7 +30,7 @@ class NormalOutcome(Outcome):
         steady = copy.copy(self)
         square = np.average(y**2, weights=weights) or 1.0
         variance = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
-        steady.ridge, steady.floor = 1e-4 / square, 1e-5 * (variance or square)
+        steady.ridge, steady.floor = 1e-4 / square, 1e-6 * (variance or square)
         return steady
 
     def read(self, response: Response) -> Array:
