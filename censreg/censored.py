@@ -111,6 +111,11 @@ class Censored:
         return self.upper if self.side == "left" else self.lower
 
     @property
+    def could_be_positive(self) -> bool:
+        """Whether every row's bounds suit a law on positive values."""
+        return bool((self.upper > 0).all() and (self.left | (self.lower >= 0)).all())
+
+    @property
     def size(self) -> float:
         """The typical size of the values, for putting them on a scale near one."""
         return float(np.abs(np.nan_to_num(self.recorded)).mean()) or 1.0

@@ -160,6 +160,8 @@ class _Inequalities:
         self.rising = np.sign(
             outcome.mean_slope(np.median(rough @ self.start + self.offset, keepdims=True))[0]
         )
+        #: For each sign of the slope, the coefficients that fit best, then their slack.
+        self.centres = {sign: self._centre(sign) for sign in (1, -1)}
 
     def excess(self, params: Array, sign: int) -> tuple[Array, Array]:
         """How many standard errors each inequality is broken by, and the slopes of that."""
@@ -208,7 +210,7 @@ class _Inequalities:
 
     def least_slack(self, sign: int) -> float:
         """The least allowance, in standard errors, under which a slope of this sign fits."""
-        centre = self._centre(sign)
+        centre = self.centres[sign]
         return np.inf if centre is None else centre[-1]
 
     def ranges(self, slack: float) -> Array:
@@ -216,7 +218,7 @@ class _Inequalities:
         to_user = self.design.scaling.to_user
         ends = np.tile([-np.inf, -np.inf], (len(to_user), 1))
         for sign in (1, -1):
-            if (centre := self._centre(sign)) is None or centre[-1] > slack:
+            if (centre := self.centres[sign]) is None or centre[-1] > slack:
                 continue
             inside = (
                 centre[:-1] if np.abs(centre).max() < 100 * np.abs(self.start).max() else self.start

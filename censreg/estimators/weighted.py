@@ -12,9 +12,9 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import column_or_1d, has_fit_parameter
+from sklearn.utils.validation import has_fit_parameter
 
-from censreg.errors import DataError, NotApplicableError, OptionError
+from censreg.errors import NotApplicableError, OptionError
 from censreg.imputers.columns import CensoredColumns, Sample
 from censreg.imputers.weighter import CensoringWeighter
 from censreg.likelihood.choice import choose_law
@@ -82,14 +82,10 @@ class WeightedEstimator(MetaEstimatorMixin, CensoredColumns, _Wrapper):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> WeightedEstimator:
         """Fit the weights, then the estimator."""
-        if y is None:
-            raise DataError("WeightedEstimator requires y to be passed, but the target y is None.")
-        sample, y = self._read(X, sample_weight, reset=True), column_or_1d(y, warn=True)
-        if len(y) != len(sample.table):
-            raise DataError(f"X has {len(sample.table)} rows, but y has {len(y)}.")
+        sample, y = self._read_with_target(X, y, sample_weight)
         if len(sample.x) > 1:
             raise NotApplicableError("WeightedEstimator takes one censored column.")
-        (x,), y, covariates = sample.x, y[sample.rows], sample.covariates
+        (x,), covariates = sample.x, sample.covariates
         weights = sample.weights * x.exact
         if self.c_model is not None:
             own = self._with_outcome(sample, y) if self.use_outcome else covariates

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from censreg.censored import Censored
 from censreg.errors import DataError, OptionError, listing, which_rows
@@ -123,6 +123,16 @@ class CensoredColumns(BaseEstimator):
         for column in x:
             warn_of_piles(column)
         return Sample(table, x, covariates, weights[rows], rows)
+
+    def _read_with_target(self, X: Any, y: Any, sample_weight: Any) -> tuple[Sample, Array]:
+        """Read X for `fit`, and y in the rows that it keeps."""
+        if y is None:
+            name = type(self).__name__
+            raise DataError(f"{name} requires y to be passed, but the target y is None.")
+        sample, y = self._read(X, sample_weight, reset=True), column_or_1d(y, warn=True)
+        if len(y) != len(sample.table):
+            raise DataError(f"X has {len(sample.table)} rows, but y has {len(y)}.")
+        return sample, y[sample.rows]
 
     def _locate(self, table: Table) -> None:
         """Find each censored column's keywords, with columns as positions."""

@@ -21,7 +21,7 @@ class CoxLaw(CurveLaw):
 
     def fit(self, covariates: Covariates) -> None:
         self.law = law = StepLaw(self.sets, covariates, self.product_limit)
-        self.cumulative = np.append(0, np.cumsum(law.drops))
+        self.cumulative = law.cumulative
         self._ends, self.times = thinned(self.sets.times, law.partial.jumps)
         self._sums = _BodySums(self, np.log(law.risk(covariates.matrix)))
 

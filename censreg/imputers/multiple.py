@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
 from censreg.errors import ConvergenceError, DataError, require_choice, require_count
 from censreg.formula.design import Design
@@ -83,12 +83,8 @@ class MultipleImputer(Filler):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> MultipleImputer:
         """Fit the outcome and the law together, and make the draws."""
-        if y is None:
-            raise DataError("MultipleImputer requires y to be passed, but the target y is None.")
-        sample, y = self._read(X, sample_weight, reset=True), column_or_1d(y, warn=True)
-        if len(y) != len(sample.table):
-            raise DataError(f"X has {len(sample.table)} rows, but y has {len(y)}.")
-        outcome, design = _linear_design(by_name(self.model), sample, y[sample.rows])
+        sample, y = self._read_with_target(X, y, sample_weight)
+        outcome, design = _linear_design(by_name(self.model), sample, y)
         self.fit_design(outcome, design, Sampling() if design.weighted else None)
         columns: dict[str, Any] = {
             sample.table.names[j]: sample.table.column(sample.table.names[j]) for j in self._kept

@@ -11,7 +11,7 @@ from censreg.errors import OptionError, listing
 from censreg.formula.design import Covariates
 from censreg.numerics.newton import inverse_information, maximize
 from censreg.numerics.partial_likelihood import PartialLikelihood
-from censreg.numerics.risk_sets import RiskSets, range_sums, step_sums
+from censreg.numerics.risk_sets import RiskSets, range_sums
 from censreg.numerics.scaling import Scaling
 from censreg.typing import Array
 
@@ -129,16 +129,24 @@ class StepLaw:
         first = self.sets.steps_until(np.full(np.shape(time), -np.inf), codes)
         return first, self.sets.steps_until(time, codes, side)
 
+    @cached_property
+    def cumulative(self) -> Array:
+        """The sum of `drops` over the first 0, 1, 2, ... steps."""
+        return np.append(0, np.cumsum(self.drops))
+
+    def _baseline(self, first: Array | None, last: Array) -> Array:
+        return self.cumulative[last] - (0 if first is None else self.cumulative[first])
+
     def cumulative_hazard(self, steps: tuple[Array | None, Array], z: Array) -> Array:
         """Minus the log of the probability of surviving a range of steps."""
-        return step_sums(*steps, self.drops) * self.risk(z)
+        return self._baseline(*steps) * self.risk(z)
 
     def hazard_influence(self, steps: tuple[Array | None, Array], z: Array, loads: Array) -> Array:
         """Each fitted row's influence on ``loads @ cumulative_hazard``, shaped (rows, loads)."""
         loads = loads * self.risk(z)
         on_drops = range_sums(*steps, loads, len(self.sets))
         b = self.partial.coefficients
-        on_coefficients = (loads * step_sums(*steps, self.drops)) @ z[:, 1 : 1 + len(b)]
+        on_coefficients = (loads * self._baseline(*steps)) @ z[:, 1 : 1 + len(b)]
         return self.influence(on_drops, on_coefficients)
 
     def influence(self, on_drops: Array, on_coefficients: Array) -> Array:

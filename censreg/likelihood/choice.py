@@ -61,10 +61,9 @@ def _choose_spline(
 
     log = wanted.log
     if log is None:
-        could_be_positive = (x.upper > 0).all() and (x.left | (x.lower >= 0)).all()
         # Only a row with no lower bound leaves it open whether X can be negative.
         log = positive or bool(
-            could_be_positive and (not x.left.any() or normal(True)[0] >= normal(False)[0])
+            x.could_be_positive and (not x.left.any() or normal(True)[0] >= normal(False)[0])
         )
 
     @cache

@@ -13,7 +13,7 @@ from censreg.errors import OptionError, require_choice
 from censreg.formula.design import Design
 from censreg.laws import NAMED, Law
 from censreg.likelihood.chain import Chain, FittedChain, choose_chain
-from censreg.likelihood.choice import choose_law
+from censreg.likelihood.choice import design_law
 from censreg.likelihood.fitted_law import FittedLaw
 from censreg.likelihood.joint import Joint
 from censreg.likelihood.search import JointFit, fit_joint, fit_two_stage, usable_complete_cases
@@ -50,12 +50,13 @@ class JointModel:
 
     def __init__(self, outcome: Outcome, design: Design, x_model: Any) -> None:
         self.outcome, self.design = outcome.parametric(design)
-        laws, covariates = one_for_each(x_model, len(design.x)), design.covariates["x"]
-        positive, weights = design.needs_positive(), design.law_weights
+        laws = one_for_each(x_model, len(design.x))
         if len(laws) == 1:
-            self.law = choose_law(laws[0], design.x[0], covariates, weights, positive[0])
+            self.law = design_law(laws[0], design)
         else:
-            self.law, self._filled = choose_chain(laws, design.x, covariates, weights, positive)
+            self.law, self._filled = choose_chain(
+                laws, design.x, design.covariates["x"], design.law_weights, design.needs_positive()
+            )
         self.n_coefficients, self.n_outcome = design.exog.shape[1], self.outcome.size(self.design)
 
     def resampled(self, counts: Array) -> JointModel:

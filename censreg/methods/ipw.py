@@ -68,7 +68,8 @@ def weighted_estimate(
     """Fit the weighter, then the outcome; the influence counts both."""
     (x,), z = design.x, covariates.matrix
     weighter.fit_bounds(x, covariates, design.law_weights)
-    fit = outcome.fit(design, design.weights * weighter.weights(x, z), rows_name="exact rows")
+    weights = weighter.weights(x, z)
+    fit = outcome.fit(design, design.weights * weights, rows_name="exact rows")
     adjustment = weighter.adjustment(x, z, fit.influence)
     estimate = Estimate(
         "ipw",
@@ -82,6 +83,6 @@ def weighted_estimate(
             "Largest weight": weighter.max_weight_,
             "Effective sample size": f"{weighter.effective_sample_size_:.1f}",
         },
-        details={"weighter": weighter, "censoring_weights": weighter.weights(x, z)},
+        details={"weighter": weighter, "censoring_weights": weights},
     )
     return estimate, fit

@@ -96,9 +96,7 @@ class Gibbs:
         units = np.flatnonzero(outcome.unit_weights(design)[0])
         unit_of = np.searchsorted(units, outcome.leads(design))
         x = design.x[0].take(units)
-        positive = design.needs_positive()[0] or bool(
-            (x.upper > 0).all() and (x.left | (x.lower >= 0)).all()
-        )
+        positive = design.needs_positive()[0] or x.could_be_positive
         state = self.law.begin(x, design.covariates["x"].matrix[units], positive, rng)
         factor, hidden = outcome.factor(design, varying=True), units[state.hidden]
         steady = outcome.steadied(design.y, design.weights)

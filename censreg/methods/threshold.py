@@ -184,11 +184,11 @@ class Threshold(Model):
         (x,), (j,), scaling = design.x, design.varying.positions, design.scaling
         deletion, time = self.options.kind != "complete", self.sign * self._column(x.bound)
         curve = _Curve(time, x.exact, design.weights)
-        split = self._split(curve, held[0] if held else self.options.threshold)
+        threshold = held[0] if held else self.options.threshold
+        split = self._split(curve, threshold)
         above = time > split.thresholds[0]
         weights = design.weights * (above | x.exact | (not deletion))
         params, influence, shapes, rows = self._regression(design, above, weights)
-        threshold = held[0] if held else self.options.threshold
         threshold = float(
             x.bound[np.argmax(time == split.thresholds[0])] if threshold is None else threshold
         )
