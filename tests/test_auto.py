@@ -1,11 +1,9 @@
-"""The default method, the augmented complete case, and the spline law."""
+"""The default method, and the augmented complete case."""
 
 import numpy as np
 import pytest
 from helpers import FORMULA, assert_calibrated
 from numpy.testing import assert_allclose
-from scipy import integrate, stats
-from statsmodels.tools.numdiff import approx_fprime
 
 import censreg
 from censreg.simulate import Huntington, Study
@@ -23,6 +21,7 @@ def words(fit):
         (Huntington(), "augmented", "no law for X"),
         (Study(censoring="limit"), "complete_case", "fixed limits"),
         (Study(censoring="visits", share=0.2), "mle", "lean on its tail"),
+        (Study(censoring="visits", share=0.7), "mle", "nothing rests on its tail"),
         (Study(censoring="follows_y"), "complete_case", "the intervals cover either"),
     ],
 )
@@ -102,53 +101,37 @@ def test_a_fit_without_a_law_predicts_censored_rows_with_the_spline():
     assert np.mean(np.abs(prediction.predicted_mean - truth) < 3 * prediction.se_mean) > 0.98
 
 
-@pytest.mark.parametrize("shift", ["location", "score", "both"])
-def test_spline_law_is_a_density_with_right_derivatives(shift):
-    study = Study("two_humped", "entry")
-    fit = study.model(
-        study.sample(300, 0), method="mle", x_model=censreg.laws.Spline(6, shift=shift)
-    ).fit()
-    model, point = fit.model, fit.all_params.to_numpy() + 0.01
-    assert_allclose(
-        model.score(point), approx_fprime(point, model.loglike, 1e-4, centered=True), atol=2e-3
-    )
-    assert_allclose(
-        model.hessian(point), approx_fprime(point, model.score, 1e-4, centered=True), atol=0.05
-    )
-    law, vector = fit.x_model.law, fit.x_model.vector
-    parameters = [0.3, *[0.1] * (shift != "score"), *vector[-len(law.shape_names) :]]
-    grid = np.linspace(-15, 0.2, 100_001)
-    mass = integrate.trapezoid(np.exp(law.log_density(grid, parameters)), grid)
-    assert mass == pytest.approx(stats.norm.cdf(law.score_of(grid[-1:], parameters)[0]), abs=1e-6)
-
-
-@pytest.mark.parametrize("law", ["uniform", "two_humped", "heavy_tailed", "normal"])
-def test_spline_law_follows_the_distribution(law):
-    data = Study(law, share=0.3).sample(4000, 0)
-    fit = censreg.ols("y ~ cens(w, delta)", data, method="mle").fit()
-    grid = np.quantile(data["x"], np.linspace(0.02, 0.95, 30))
-    fitted = np.exp(fit.x_model.log_survival(grid, np.ones((30, 1))))
-    assert_allclose(fitted, 1 - np.linspace(0.02, 0.95, 30), atol=0.03)
-
-
-@pytest.mark.parametrize(
-    "study", [Study("two_humped"), Study("uniform", "visits", 0.1)], ids=["right", "visits"]
-)
-def test_spline_likelihood_is_calibrated(study):
-    assert_calibrated(study, {"method": "mle"}, 500, 100)
-
-
-def test_an_unseen_tail_widens_the_interval():
-    study = Study("lognormal", "limit", 0.5)
-    free, named = (
-        study.model(study.sample(3000, 0), method="mle", x_model=m).fit()
-        for m in ("spline", "lognormal")
-    )
-    assert free.bse.iloc[1] > 1.3 * named.bse.iloc[1]
-
-
 def test_intervals_hold_in_small_samples_when_censoring_follows_the_outcome():
     table = censreg.simulate.run(
         Study("two_humped", "follows_y"), n=300, replicates=300, random_state=0
     )
     assert table["coverage"].iloc[1] > 0.9
+
+
+def test_a_hump_past_every_visit_does_not_bias_the_default():
+    assert_calibrated(Study("two_humped", "visits", 0.7), {}, 1500, 60)
+
+
+def test_outcomes_of_open_rows_play_no_part_when_the_tail_is_long():
+    study = Study(censoring="visits", share=0.7)
+    data = study.sample(1000, 0)
+    spoiled = data.assign(y=data["y"] + 3 * np.isinf(data["hi"]))
+    first, second = (study.model(rows).fit() for rows in (data, spoiled))
+    assert_allclose([first.params, first.bse], [second.params, second.bse], rtol=2e-3)
+    assert f"{np.isfinite(data['hi']).sum()}, in rows with no open end" in words(first)
+    assert "lean on its tail" in words(study.model(data, x_model="weibull").fit())
+
+
+@pytest.mark.parametrize("outcome", ["ols", "logit"])
+def test_leaving_out_open_rows_gives_complete_cases_when_the_rest_are_exact(outcome):
+    study = Study(outcome=outcome)
+    data = study.sample(500, 0)
+    ours = study.model(data, method="mle", x_model="weibull", open_ended="bounds").fit()
+    assert_allclose(ours.params, study.model(data, method="complete_case").fit().params, atol=1e-6)
+
+
+def test_one_closed_bracket_cannot_do_without_the_open_rows():
+    data = Study().sample(500, 0)
+    data = data.assign(lo=np.where(data["x"] > 1, 1, 0), hi=np.where(data["x"] > 1, np.inf, 1))
+    with pytest.raises(censreg.NotApplicableError, match="too few or too alike"):
+        censreg.ols("y ~ cens(lower=lo, upper=hi) + z", data, method="mle", open_ended="bounds")

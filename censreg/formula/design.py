@@ -13,7 +13,7 @@ import pandas as pd
 from censreg.censored import Censored
 from censreg.formula.varying import VaryingColumns
 from censreg.numerics.scaling import Scaling, independent_columns
-from censreg.typing import Array
+from censreg.typing import Array, Value
 
 
 def take_rows(matrix: Array, rows: Array) -> Array:
@@ -110,6 +110,18 @@ class Design:
     def complete(self) -> Array:
         """Rows that are exact in every censored covariate."""
         return np.logical_and.reduce([np.ones(len(self), bool), *(x.exact for x in self.x)])
+
+    @property
+    def closed(self) -> Array:
+        """Rows whose every censored value is exact, or bounded on both sides."""
+        return ~np.logical_or.reduce(
+            [np.zeros(len(self), bool), *(x.left | x.right for x in self.x)]
+        )
+
+    @property
+    def outcome_counts(self) -> Value:
+        """Whether each row's outcome enters a likelihood; its bounds always do."""
+        return self.extras.get("outcome_counts", 1.0)
 
     @cached_property
     def law_weights(self) -> Array:

@@ -71,6 +71,10 @@ class Law(ABC):
         """The law with any settings that it takes from the data, such as cut points."""
         return self
 
+    def with_free_tails(self, x: Censored) -> Law:
+        """The adapted law, with any further freedom that only an outcome can settle."""
+        return self
+
     def breaks(self, parameters: Sequence[Value]) -> Sequence[Array]:
         """Values of t, each with one entry per row, at which the density is not smooth."""
         return ()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from scipy import special
@@ -25,6 +26,10 @@ SHIFTS = ("location", "score", "both")
 _STEP_SD, _VAGUE_SD = 1.0, 4.0
 #: Knots past the data, in standard deviations. They free the tail from the body.
 _TAIL = np.array([0.35, 0.7, 1.05])
+#: The prior standard deviation of the log of the factor that squeezes an unseen tail.
+_SQUEEZE_SD = 1.5
+#: An unseen tail is expected to be at most this many times as long as a normal law's.
+_LONGEST_TAIL = 1.5
 
 
 class Spline(Law):
@@ -33,8 +38,9 @@ class Spline(Law):
     With t standardised, ``s(t - location) - score`` is standard normal. The slope of s is
     a cubic spline with positive coefficients, constant beyond its knots; `location` and
     `score` are linear in the covariates. A weak prior pulls each coefficient towards its
-    neighbours. Past the data the slope has a coefficient of its own, so that not knowing
-    the tail widens intervals.
+    neighbours. Past the data the slope has coefficients of its own. Where an outcome is fitted
+    too, so has the scale of everything beyond the last bound, whatever the covariates. So not
+    knowing the tail widens intervals.
 
     Parameters
     ----------
@@ -55,6 +61,11 @@ class Spline(Law):
     _columns: int
     _basis: _Basis
     _start: Array
+    #: The last value of t seen on a side, with that side's sign, and the squeeze expected past it.
+    _horizons: tuple[tuple[float, int], ...] = ()
+    _squeezes: Array = np.empty(0)
+    #: Whether each squeeze has a parameter, which multiplies the expected one.
+    _free = False
 
     def __init__(
         self, knots: int | None = None, log: bool | None = None, shift: str | None = None
@@ -104,12 +115,31 @@ class Spline(Law):
         law._start = vector
         return law
 
+    def with_tails(self, x: Censored, free: bool = False) -> Spline:
+        """The same law, squeezed past the last bound of an open side; if `free`, by any factor."""
+        if self._free:
+            return self
+        ends, law = np.array(self.bounds(x)), copy.copy(self)
+        seen = ends[np.isfinite(ends)]
+        # Data that end in a trough between humps would otherwise imply an endless tail.
+        squeezes = np.maximum(np.exp(-self._start[[-self._basis.size, -1]]) / _LONGEST_TAIL, 1)
+        wanted = np.isinf(ends).any(axis=1) & (free | (squeezes > 1))
+        law._horizons = tuple(compress([(seen.min(), -1), (seen.max(), 1)], wanted))
+        law._squeezes, law._free = squeezes[wanted], free
+        law._start = np.append(self._start, np.zeros(wanted.sum() * free))
+        return law
+
+    def with_free_tails(self, x: Censored) -> Spline:
+        return self.with_tails(x, free=True)
+
     def start(self, t: Array, z: Array, weights: Array) -> Array:
         return self._start
 
     @property
     def shape_names(self) -> tuple[str, ...]:
-        return tuple(f"log slope {k + 1}" for k in range(self._basis.size))
+        slopes = (f"log slope {k + 1}" for k in range(self._basis.size))
+        tails = (f"log squeeze {'above' if sign > 0 else 'below'}" for _, sign in self._horizons)
+        return (*slopes, *(tails if self._free else ()))
 
     def _index_columns(self) -> list[slice]:
         """The covariates of the score, then of any location."""
@@ -136,75 +166,110 @@ class Spline(Law):
         for columns in self._index_columns():
             predictors.append(z.linear(start, columns))
             start += len(range(z.matrix.shape[1])[columns])
-        return [*predictors, *(Constant(start + k) for k in range(self._basis.size))]
+        return [*predictors, *(Constant(start + k) for k in range(len(self.shape_names)))]
 
     def penalty(self, z: Array) -> Array:
         r = self._basis.size
         steps = np.diff(np.eye(r), axis=0) / _STEP_SD
         slopes = steps.T @ steps + 1 / (r * _VAGUE_SD) ** 2
-        return block_diag(np.eye(len(self._start) - r) / _VAGUE_SD**2, slopes)
+        index = np.eye(len(self._start) - len(self.shape_names)) / _VAGUE_SD**2
+        return block_diag(index, slopes, np.eye(len(self.shape_names) - r) / _SQUEEZE_SD**2)
 
-    def _split(self, parameters: Sequence[Value]) -> tuple[Value, Value | None, Array]:
-        """The score, the location if there is one, and the spline's coefficients."""
-        r = self._basis.size
-        location = parameters[1] if len(parameters) > r + 1 else None
-        return parameters[0], location, np.exp(parameters[-r:])
+    def _split(self, parameters: Sequence[Value]) -> tuple[Value, Value, Array, Array]:
+        """The score, the location, the spline's coefficients, and each tail's squeeze."""
+        first = len(self._index_columns())
+        shapes, r = np.exp(parameters[first:]), self._basis.size
+        squeezes = self._squeezes * shapes[r:] if self._free else self._squeezes
+        return parameters[0], parameters[1] if first > 1 else 0.0, shapes[:r], squeezes
 
-    def _inner(self, t: Value, location: Value | None) -> Array:
-        u = (t - self._centre) / self._spread
-        return u if location is None else u - location
+    def _excesses(self, t: Value) -> list[Array]:
+        """How far t lies past each horizon."""
+        return [sign * np.maximum(sign * (t - last), 0) for last, sign in self._horizons]
+
+    def _squeezed(self, t: Value, squeezes: Array) -> Value:
+        return t + sum((c - 1) * excess for c, excess in zip(squeezes, self._excesses(t)))
+
+    def _inner(self, t: Value, location: Value, squeezes: Array) -> Array:
+        """The spline's argument."""
+        return np.asarray((self._squeezed(t, squeezes) - self._centre) / self._spread - location)
+
+    def _outer(self, u: Value, location: Value, squeezes: Array) -> Array:
+        """The inverse of `_inner`."""
+        t = self._centre + self._spread * (u + location)
+        return np.asarray(self._squeezed(t, 1 / squeezes))
 
     def score_of(self, t: Value, parameters: Sequence[Value]) -> Array:
         """The standard normal value that corresponds to t, which may be infinite."""
-        score, location, slopes = self._split(parameters)
+        score, location, slopes, squeezes = self._split(parameters)
         finite = np.isfinite(t)
-        u = self._inner(np.where(finite, t, self._centre), location)
+        u = self._inner(np.where(finite, t, self._centre), location, squeezes)
         return np.where(finite, self._basis.evaluate(u, slopes[None], 1)[0][0] - score, t)
 
     def value_of(self, v: Array, parameters: Sequence[Value]) -> Array:
         """Nearly the inverse of `score_of`, by interpolation."""
-        score, location, slopes = self._split(parameters)
+        score, location, slopes, squeezes = self._split(parameters)
         grid = self._basis.grid
         u = np.interp(v + score, self._basis.evaluate(grid, slopes[None], 1)[0][0], grid)
-        return self._centre + self._spread * (u if location is None else u + location)
+        return self._outer(u, location, squeezes)
 
     def log_density(self, value: Value, parameters: Sequence[Value]) -> Value:
-        score, location, slopes = self._split(parameters)
-        (s,), (slope,) = self._basis.evaluate(self._inner(value, location), slopes[None], 2)
+        score, location, slopes, squeezes = self._split(parameters)
+        u = self._inner(value, location, squeezes)
+        (s,), (slope,) = self._basis.evaluate(u, slopes[None], 2)
+        for squeeze, excess in zip(squeezes, self._excesses(value)):
+            slope = np.where(excess != 0, slope * squeeze, slope)
         return NORMAL.logpdf(s - score) + np.log(slope / self._spread)
 
     def expansion(
         self, t: Array, parameters: Sequence[Value], orders: int
     ) -> list[tuple[Array, Derivatives]]:
         """The normal score with its derivatives and, if `orders` is 2, the same for its slope."""
-        score, location, slopes = self._split(parameters)
-        shift = int(location is not None)
-        parts = self._basis.evaluate(self._inner(t, location), np.diag(slopes), orders + 2 * shift)
+        score, location, slopes, squeezes = self._split(parameters)
+        first = len(self._index_columns())
+        # The parameters that move the spline's argument, with its two derivatives in each.
+        movers: dict[int, tuple[Value, Value]] = {1: (-1.0, 0.0)} if first > 1 else {}
+        for j, (squeeze, excess) in enumerate(
+            zip(squeezes, self._excesses(t)), first + len(slopes)
+        ):
+            if self._free and excess.any():
+                movers[j] = (excess * (squeeze / self._spread),) * 2
+        u = self._inner(t, location, squeezes)
+        parts = self._basis.evaluate(u, np.diag(slopes), orders + 2 * bool(movers))
         sums = [part.sum(axis=0) for part in parts]
         found = []
         for order in range(orders):
-            own = Derivatives([float(order - 1)], {})
-            if shift:
-                own.first.append(-sums[order + 1])
-                own.second = {(1, 2 + k): -part for k, part in enumerate(parts[order + 1])}
-                own.second[1, 1] = sums[order + 2]
-            own.first += list(parts[order])
-            own.second |= {(k, k): part for k, part in enumerate(parts[order], 1 + shift)}
+            own = Derivatives([float(order - 1), *[0.0] * (len(parameters) - 1)], {})
+            for k, part in enumerate(parts[order], first):
+                own.first[k] = own.second[k, k] = part
+            for j, (rate, bend) in movers.items():
+                own.first[j] = rate * sums[order + 1]
+                for k, part in enumerate(parts[order + 1], first):
+                    own.second[min(j, k), max(j, k)] = rate * part
+                own.second |= {
+                    (k, j): rate * movers[k][0] * sums[order + 2] for k in movers if k <= j
+                }
+                own.second[j, j] += bend * sums[order + 1]
             found.append((sums[order] - (0 if order else score), own))
         return found
 
     def derivatives(self, value: Value, parameters: Sequence[Value]) -> Derivatives:
         (v, of_v), (slope, of_slope) = self.expansion(value, parameters, 2)
         inverse = 1 / slope
-        return _chain([(-v, -1.0, of_v), (inverse, -inverse * inverse, of_slope)])
+        found = _chain([(-v, -1.0, of_v), (inverse, -inverse * inverse, of_slope)])
+        for j, excess in enumerate(
+            self._excesses(value) if self._free else (), -len(self._horizons)
+        ):
+            found.first[j] = found.first[j] + (excess != 0)
+        return found
 
     def interval(self) -> Density:
         return _Interval(self)
 
     def breaks(self, parameters: Sequence[Value]) -> Sequence[Array]:
-        score, location, _ = self._split(parameters)
-        shift = np.zeros_like(score) if location is None else location
-        return [self._centre + self._spread * (knot + shift) for knot in self._basis.knots]
+        score, location, _, squeezes = self._split(parameters)
+        zero = np.zeros_like(score)
+        knots = [self._outer(knot + zero, location, squeezes) for knot in self._basis.knots]
+        return [*knots, *(last + zero for last, _ in self._horizons)]
 
     def span(
         self, lower: Array, upper: Array, parameters: Sequence[Value], reach: float
@@ -236,12 +301,13 @@ class SemiparametricAFT(Spline):
 
 def _chain(terms: Sequence[tuple[Value, Value, Derivatives]]) -> Derivatives:
     """Derivatives of a sum of functions, each given as its slope, its bend and its argument's."""
-    inner = terms[0][2]
-    return Derivatives(
-        [sum(slope * of.first[j] for slope, _, of in terms) for j in range(len(inner.first))],
-        {key: sum(slope * of.second[key] for slope, _, of in terms) for key in inner.second},
-        [(bend, of.first) for _, bend, of in terms],
-    )
+    found = Derivatives([0.0] * len(terms[0][2].first), {})
+    for slope, bend, of in terms:
+        found.first = [total + slope * part for total, part in zip(found.first, of.first)]
+        for key, part in of.second.items():
+            found.second[key] = found.second.get(key, 0.0) + slope * part
+        found.outer.append((bend, of.first))
+    return found
 
 
 @dataclass(frozen=True)

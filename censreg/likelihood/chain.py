@@ -273,6 +273,9 @@ def _weigh(
 class FittedChain(list[FittedLaw]):
     """The fitted laws of several censored covariates, each given those before it."""
 
+    #: As for one law.
+    prior_covariance: Array | None = None
+
     def __init__(self, chain: Chain, vector: Array, covariance: Array, influence: Array) -> None:
         super().__init__(
             FittedLaw(law, scaling, vector[part], covariance[part, part], influence[:, part])

@@ -39,12 +39,13 @@ def choose_law(
         return law.adapted(x, covariates, weights)
     if law.placed:
         return law
+    whole = x
     if len(x) > _MOST_ROWS:
         # Evenly spaced in sorted order, so that the order of the rows plays no part.
         order = np.lexsort((covariates.matrix.sum(axis=1), x.exact, x.recorded))
         rows = order[np.linspace(0, len(x) - 1, _MOST_ROWS).astype(int)]
         x, covariates, weights = x.take(rows), covariates.take(rows), weights[rows]
-    return _choose_spline(law, x, covariates, weights, positive)
+    return _choose_spline(law, x, covariates, weights, positive).with_tails(whole)
 
 
 def _choose_spline(
@@ -59,15 +60,16 @@ def _choose_spline(
             return -np.inf, law.start(law.typical(x), covariates.matrix, weights)
         return found.llf or 0.0, found.vector
 
-    log = wanted.log
-    if log is None:
+    if wanted.log is not None or positive or not x.could_be_positive:
+        scales = [positive if wanted.log is None else wanted.log]
+    elif x.left.any():
         # Only a row with no lower bound leaves it open whether X can be negative.
-        log = positive or bool(
-            x.could_be_positive and (not x.left.any() or normal(True)[0] >= normal(False)[0])
-        )
+        scales = [normal(True)[0] >= normal(False)[0]]
+    else:
+        scales = [True, False]
 
     @cache
-    def candidate(knots: int, shift: str) -> tuple[float, Spline]:
+    def candidate(knots: int, log: bool, shift: str) -> tuple[float, Spline]:
         law = type(wanted)(knots, log, shift).place(x, covariates.matrix, weights, normal(log)[1])
         try:
             found = fit_law(law, x, covariates, weights, tolerance=0.05)
@@ -75,19 +77,23 @@ def _choose_spline(
             return np.inf, law
         return found.effective_size - (found.llf or 0.0), law.starting_at(found.vector)
 
-    def best(options: Iterable[tuple[int, str]]) -> tuple[int, str]:
+    def best(options: Iterable[tuple[int, bool, str]]) -> tuple[int, bool, str]:
         return min(options, key=lambda option: candidate(*option)[0])
 
     informative = weights @ ~(x.left | x.right)
     sizes = [k for k in _KNOTS if k == _KNOTS[0] or k * _VALUES_PER_KNOT <= informative]
     sizes = sizes if wanted.knots is None else [wanted.knots]
-    free = wanted.shift is None and covariates.matrix.shape[1] > 1
+    shifted = covariates.matrix.shape[1] > 1
+    free = shifted and wanted.shift is None
     shifts = ["location", "score"] if free else [wanted.shift or "score"]
-    knots, shift = best((sizes[:2][-1], shift) for shift in shifts)
+    # The spline absorbs the scale of X, except where covariates move its location.
+    forms = [(scales[0], shift) for shift in shifts]
+    forms += [(log, shifts[0]) for log in scales[1:] if shifted and shifts[0] != "score"]
+    knots, log, shift = best((sizes[:2][-1], *form) for form in forms)
     for size in sizes:
-        knots, shift = best([(knots, shift), (size, shift)])
+        knots = best([(knots, log, shift), (size, log, shift)])[0]
         if knots < size >= _KNOTS[2]:
             break
     if free:
-        knots, shift = best([(knots, shift), (knots, "both")])
-    return candidate(knots, shift)[1]
+        shift = best([(knots, log, shift), (knots, log, "both")])[2]
+    return candidate(knots, log, shift)[1]

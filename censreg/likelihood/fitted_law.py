@@ -72,6 +72,8 @@ class FittedLaw:
     effective_size: float = 0.0
     #: The typical size of X.
     unit: float = 1.0
+    #: After a fit to the bounds alone, the uncertainty owed to a prior, which `influence` lacks.
+    prior_covariance: Array | None = None
 
     @property
     def name(self) -> str:
@@ -223,14 +225,16 @@ def fit_law(
     require_information(x)
     likelihood = marginal_likelihood(law, x, z, weights)
     try:
-        found = maximize(likelihood, law.start(law.typical(x), z, weights), tolerance)
+        start = law.start(law.typical(x), z, weights)
+        found = maximize(likelihood, start, tolerance, penalty=likelihood.penalty)
     except NoMaximumError as error:
         raise explain_law(error, error.culprit, law, x, covariates) from None
     covariance = inverse_information(found.surface.hessian)
     influence = found.surface.scores(covariance)
     value, size = likelihood.unpenalised(found.params, found.value, covariance)
+    prior = covariance @ likelihood.penalty @ covariance
     return FittedLaw(
-        law, covariates.scaling, found.params, covariance, influence, value, size, x.size
+        law, covariates.scaling, found.params, covariance, influence, value, size, x.size, prior
     )
 
 

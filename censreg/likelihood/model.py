@@ -43,16 +43,20 @@ def check_laws(x_model: Any, count: int, others: Sequence[str] = ()) -> None:
 class JointModel:
     """An outcome and its covariates' laws, with every setting taken from the data.
 
-    The parameters are the coefficients, the outcome's shapes, then the laws'.
+    The parameters are the coefficients, the outcome's shapes, then the laws'. Without
+    `free_tails`, the law has only the parameters that the bounds alone can inform.
     """
 
     law: Law | Chain
 
-    def __init__(self, outcome: Outcome, design: Design, x_model: Any) -> None:
+    def __init__(
+        self, outcome: Outcome, design: Design, x_model: Any, free_tails: bool = True
+    ) -> None:
         self.outcome, self.design = outcome.parametric(design)
         laws = one_for_each(x_model, len(design.x))
         if len(laws) == 1:
-            self.law = design_law(laws[0], design)
+            law = design_law(laws[0], design)
+            self.law = law.with_free_tails(design.x[0]) if free_tails else law
         else:
             self.law, self._filled = choose_chain(
                 laws, design.x, design.covariates["x"], design.law_weights, design.needs_positive()

@@ -18,6 +18,7 @@ from censreg.numerics.factors import Warp
 from censreg.numerics.louis import Evaluation, Likelihood
 from censreg.numerics.newton import Maximum, NoMaximumError, Surface, inverse_information, maximize
 from censreg.numerics.quadrature import ROUGH
+from censreg.numerics.scaling import independent_columns
 from censreg.outcomes.base import OrdinaryFit, Outcome
 from censreg.typing import Array
 
@@ -104,6 +105,16 @@ def usable_complete_cases(outcome: Outcome, design: Design) -> OrdinaryFit | Non
     return None
 
 
+def closed_rows_suffice(outcome: Outcome, design: Design) -> bool:
+    """Whether the rows with no open end can determine every coefficient by themselves."""
+    exog = design.exog[design.closed]
+    return bool(
+        outcome.complete_cases_valid
+        and len(exog) >= ENOUGH_PER_COEFFICIENT * exog.shape[1]
+        and independent_columns(exog).all()
+    )
+
+
 def fit_joint(
     outcome: Outcome,
     design: Design,
@@ -125,7 +136,7 @@ def fit_joint(
     if em:
         (start, steps), approach = _em(joint, start), None
     try:
-        found = maximize(joint, start, tolerance, previous=approach)
+        found = maximize(joint, start, tolerance, previous=approach, penalty=joint.penalty)
     except NoMaximumError as error:
         raise _explain(error, outcome, design, law) from None
     return JointFit.at(found, joint, joint.n_outcome, steps)
@@ -203,7 +214,7 @@ def _approach(
     with suppress(CensregError):
         rough = Joint(outcome, small, law, ROUGH)
         start = _start(outcome, small, law, rough, usable_complete_cases(outcome, small))
-        params = maximize(rough, start, tolerance=0.1).params
+        params = maximize(rough, start, tolerance=0.1, penalty=rough.penalty).params
         for rows in (large, design):
             here = Joint(outcome, rows, law, ROUGH)(params)
             step = inverse_information(here.hessian) @ here.gradient

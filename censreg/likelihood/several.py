@@ -73,9 +73,8 @@ class Several:
         for _ in range(25):
             likelihood = self.adapted(params, effort)
             try:
-                found = maximize(
-                    likelihood, params, 0.2 if effort == 1 else 1e-3 if self.sampled else 1e-5, 30
-                )
+                tolerance = 0.2 if effort == 1 else 1e-3 if self.sampled else 1e-5
+                found = maximize(likelihood, params, tolerance, 30, penalty=self.penalty)
             except NoMaximumError:
                 if effort >= _MOST_EFFORT // 4:
                     break
@@ -125,4 +124,6 @@ def fit_chain(
     terms = ChainTerms(chain, x, covariates.matrix)
     fit = Several(terms, weights, weights, chain.penalty(covariates.matrix)).maximum(chain.start, 0)
     assert fit.covariance is not None
-    return FittedChain(chain, fit.params, fit.covariance, fit.influence)
+    fitted = FittedChain(chain, fit.params, fit.covariance, fit.influence)
+    fitted.prior_covariance = fit.prior_covariance
+    return fitted

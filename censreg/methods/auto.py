@@ -10,7 +10,8 @@ import numpy as np
 from censreg.errors import NotApplicableError, OptionError
 from censreg.formula.design import Design
 from censreg.imputers.clock import Clock
-from censreg.likelihood.search import ENOUGH_PER_COEFFICIENT, complete_case_fit
+from censreg.likelihood.fitted_law import fit_law
+from censreg.likelihood.search import ENOUGH_PER_COEFFICIENT, closed_rows_suffice, complete_case_fit
 from censreg.methods import model_class
 from censreg.methods.augmented import J_LEVEL, augment
 from censreg.methods.base import Model, Problem, ordinary_estimate
@@ -19,6 +20,8 @@ from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Array
 
 _NO_LAW = "It assumes no law for X, only that censoring is "
+#: The share of X past every bracket up to which the spline's tail is trusted.
+_MOST_UNSEEN = 0.2
 
 
 class Auto(Model):
@@ -44,6 +47,24 @@ class Auto(Model):
             )
         #: The model that the pattern of censoring calls for.
         self.chosen = cls(problem, **options)
+        if method == "mle" and "x_model" not in options:
+            self._avoid_a_long_tail(self.chosen, options)
+
+    def _avoid_a_long_tail(self, whole: Any, options: dict[str, Any]) -> None:
+        """Leave out the outcomes of open-ended rows, if much of X lies past every bracket."""
+        design = self.design
+        if len(design.x) > 1 or not closed_rows_suffice(self.outcome, design):
+            return
+        (x,), covariates, law = design.x, design.covariates["x"], whole.joint.law
+        fitted = fit_law(law, x, covariates, design.law_weights, tolerance=0.1)
+        unseen = fitted.mass_beyond(x, covariates.matrix, design.law_weights)
+        if unseen > _MOST_UNSEEN:
+            self.chosen = type(whole)(self.problem, **options, x_model=law, open_ended="bounds")
+            self.reason = (
+                f"{_likelihood(design)} About {unseen:.0%} of X lies past every bracket, so rows "
+                "with an open end inform only that law, and nothing rests on its tail. "
+                "method='mle' would use their outcomes too."
+            )
 
     def run(self, design: Design, inference: Inference | None) -> Estimate:
         if design.complete.all():
@@ -79,9 +100,8 @@ def choose(outcome: Outcome, design: Design) -> tuple[str, str]:
         return "complete_case", ""
     if not outcome.complete_cases_valid:
         return "mle", (
-            "method='auto' ran the likelihood with a flexible law for the time of the "
-            "switch, because "
-            "leaving out subjects would select on the outcome. It assumes that visits are "
+            "method='auto' ran the likelihood with a flexible law for the time of the switch, "
+            "because leaving out subjects would select on the outcome. It assumes that visits are "
             "independent of that time, and that the law is flexible enough."
         )
     if outcome.models_groups and not design.per_subject:
@@ -105,13 +125,17 @@ def choose(outcome: Outcome, design: Design) -> tuple[str, str]:
     brackets = any(x.side is None and x.interval.any() for x in design.x)
     if enough and (exact > len(design) / 2 or not brackets):
         return "complete_case", _complete_cases("enough rows are exact")
-    open_ended = np.logical_or.reduce([x.left | x.right for x in design.x]).mean()
+    open_ended = 1 - design.closed.mean()
     tail = f" The {open_ended:.0%} of rows with an open end lean on its tail, which is unseen."
-    return "mle", (
-        f"method='auto' ran the likelihood with a flexible law for X, because only {exact:,} rows "
-        f"are exact{' in every covariate' * (len(design.x) > 1)}. It assumes that the bounds "
-        "were set independently of X, and that the law is "
-        "flexible enough." + (tail if open_ended else "")
+    return "mle", _likelihood(design) + (tail if open_ended else "")
+
+
+def _likelihood(design: Design) -> str:
+    return (
+        "method='auto' ran the likelihood with a flexible law for X, because only "
+        f"{design.complete.sum():,} rows are exact{' in every covariate' * (len(design.x) > 1)}. "
+        "It assumes that the bounds were set independently of X, and that the law is flexible "
+        "enough."
     )
 
 

@@ -95,7 +95,9 @@ class CMI(Model):
         if inference is None:
             return estimate
         if found is not None and analytic:
-            estimate.influence = fit.influence + law.influence @ self._slopes(fit, found)
+            slopes = self._slopes(fit, found)
+            estimate.influence = fit.influence + law.influence @ slopes
+            estimate.widening = slopes.T @ law.prior_covariance @ slopes
         if self.given == _CONSISTENT:
             estimate.laws["x"] = law
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -9,10 +10,10 @@ import numpy as np
 import pandas as pd
 from statsmodels.base.model import GenericLikelihoodModel
 
-from censreg.errors import OptionError, require_choice
+from censreg.errors import NotApplicableError, OptionError, require_choice
 from censreg.formula.design import Design
 from censreg.likelihood.model import JointModel, check_laws
-from censreg.likelihood.search import JointFit, usable_complete_cases
+from censreg.likelihood.search import JointFit, closed_rows_suffice, usable_complete_cases
 from censreg.methods.base import Model
 from censreg.methods.law_check import check_law, likelihood_estimate
 from censreg.numerics.louis import Evaluation, Likelihood
@@ -43,6 +44,9 @@ class MLE(Model, GenericLikelihoodModel):
         With 2, the law is first fitted to the bounds alone.
     algorithm : {"newton", "em"}
         EM climbs more slowly to the same maximum, and ends with Newton steps.
+    open_ended : {"whole", "bounds"}
+        With "bounds", a row with an open end informs only the law, and its outcome is left
+        out. The estimate is less precise, and owes nothing to the unseen tail of X.
     """
 
     name = "mle"
@@ -51,6 +55,7 @@ class MLE(Model, GenericLikelihoodModel):
         "x_formula": None,
         "stages": 1,
         "algorithm": "newton",
+        "open_ended": "whole",
     }
     several = True
     assumption = "the law of X is right, beyond the data too"
@@ -61,15 +66,26 @@ class MLE(Model, GenericLikelihoodModel):
     def check_options(self) -> None:
         require_choice("stages", self.options.stages, (1, 2))
         require_choice("algorithm", self.options.algorithm, ("newton", "em"))
+        require_choice("open_ended", self.options.open_ended, ("whole", "bounds"))
         check_laws(self.options.x_model, len(self.design.x))
 
     def check_data(self) -> None:
         self.require_entry_declared()
+        if self.options.open_ended == "bounds" and not closed_rows_suffice(
+            self.outcome, self.design
+        ):
+            raise NotApplicableError(
+                "open_ended='bounds' fits the outcome in the rows that are bounded on both sides, "
+                "and these are too few or too alike, or are selected on the outcome. Leave it out."
+            )
 
     @cached_property
     def joint(self) -> JointModel:
         """The outcome and the law, with the settings that they take from the data."""
-        return JointModel(self.outcome, self.design, self.options.x_model)
+        design, options = self.design, self.options
+        if options.open_ended == "bounds":
+            design = replace(design, extras=design.extras | {"outcome_counts": design.closed})
+        return JointModel(self.outcome, design, options.x_model, free_tails=options.stages == 1)
 
     def uncensored(self, design: Design, inference: Inference | None) -> Estimate:
         estimate = super().uncensored(design, inference)
@@ -100,9 +116,13 @@ class MLE(Model, GenericLikelihoodModel):
         estimate.details["all_params"] = pd.Series(joint.to_user @ found.params, joint.names)
         estimate.details["iterations"] = found.iterations
         stages = ", fitted first to the bounds alone," if self.options.stages == 2 else ""
+        reach = "even beyond the exact values"
+        if self.options.open_ended == "bounds":
+            reach = "within each closed bracket"
+            estimate.facts["Outcomes used"] = f"{design.closed.sum():,}, in rows with no open end"
         estimate.notes.append(
-            f"The likelihood assumes that X follows the {joint.law.name} law{stages} even beyond "
-            "the exact values. If it does not, the estimate is biased."
+            f"The likelihood assumes that X follows the {joint.law.name} law{stages} {reach}. "
+            "If it does not, the estimate is biased."
         )
         if not design.complete.all():
             check_law(estimate, design, complete, inference.sampling)

@@ -11,6 +11,9 @@ import numpy as np
 from censreg.errors import ConvergenceError
 from censreg.typing import Array
 
+#: How far one step may move a parameter that has a prior; these are logs or standardised.
+_LONGEST_HELD_STEP = 1.0
+
 
 class Surface(Protocol):
     """An objective and its first two derivatives at one point."""
@@ -47,6 +50,7 @@ def maximize(
     tolerance: float = 1e-6,
     max_iterations: int = 100,
     previous: tuple[Array, float] | None = None,
+    penalty: Array | None = None,
 ) -> Maximum[S]:
     """Climb from `start` until one more step would change nothing that is reported.
 
@@ -54,7 +58,8 @@ def maximize(
     infinity. So the search stops when the step is a small part of a standard error
     *and* would change the information by less than the share `tolerance`, judged by
     how much the previous step changed it. `previous` is the Hessian before, and the
-    length of, a step that led to `start`.
+    length of, a step that led to `start`. `penalty` is the precision of any prior that
+    the objective includes.
     """
     params = np.asarray(start, dtype=float)
     here = _try(evaluate, params)
@@ -78,6 +83,8 @@ def maximize(
                 return Maximum(params + step, here.value + length**2 / 2, here, iteration)
             if length < 1e-7 and drift > 0.1:
                 break
+        if penalty is not None:
+            step, length = _restrained(step, length, here, penalty)
         # Far from a maximum the quadratic picture is poor, so limit the promised gain.
         fraction = 1.0 if concave else min(1.0, reach * np.sqrt(abs(here.value) + 1) / 10 / length)
         # Adaptive integrals carry a little noise, which must not stall the last steps.
@@ -96,6 +103,21 @@ def maximize(
         travelled = 0.8 * travelled + fraction * step
     culprit = int(np.argmax(np.abs(travelled))) if travelled.any() else None
     raise NoMaximumError("the likelihood has no single highest point", culprit)
+
+
+def _restrained(step: Array, length: float, here: Surface, penalty: Array) -> tuple[Array, float]:
+    """Shorten a step in just those directions that only a prior holds (Levenberg's damping).
+
+    The data say little along them, so a full step can leap to where the integrals overflow.
+    """
+    held = np.diag(penalty) > 1e-3
+    for damping in 3.0 ** np.arange(12):
+        if np.abs(step[held]).max(initial=0) <= _LONGEST_HELD_STEP:
+            break
+        root = _inverse_root(here.hessian - damping * penalty)[0]
+        whitened = root.T @ here.gradient
+        step, length = root @ whitened, float(np.sqrt(whitened @ whitened))
+    return step, length
 
 
 def _try(evaluate: Callable[[Array], S], params: Array) -> S | None:

@@ -206,7 +206,7 @@ class Outcome(ABC):
 
     def unit_weights(self, design: Design) -> tuple[Array, Array]:
         """Each row's weight in the outcome's terms of a likelihood, and in the law's."""
-        return design.weights, design.law_weights
+        return design.weights * design.outcome_counts, design.law_weights
 
     def parametric(self, design: Design) -> tuple[Outcome, Design]:
         """The outcome as a density with finitely many parameters, and the design that it reads."""

@@ -107,7 +107,8 @@ class Mixed(NormalOutcome):
         return weights * (leads == np.arange(len(design)))
 
     def unit_weights(self, design: Design) -> tuple[Array, Array]:
-        return (self._subject_weights(design, design.weights),) * 2
+        weights = self._subject_weights(design, design.weights)
+        return weights * design.outcome_counts, weights
 
     def start(self, y: Array, exog: Array, offset: Value, weights: Array) -> Array:
         fitted = super().start(y, exog, offset, weights)
