@@ -33,6 +33,10 @@ from censreg.typing import Array
 J_LEVEL = 0.01
 #: Exact rows, and censored rows, that each statistic needs to repay the cost of its slope.
 _ROWS_PER_STATISTIC = 25
+#: Columns that hold X and get a function of time of their own.
+_MOST_COLUMNS = 6
+#: A mean over this many rows counts half, since the last few rows carry most of the bias.
+_FEW = 3
 
 
 class Augmented(Model):
@@ -94,10 +98,9 @@ def augment(complete: OrdinaryFit, inference: Inference | None) -> Estimate:
     partial = StepLaw(sets, covariates, tolerance=1.0).partial
     residual, index = complete.outcome.residuals(design, covariates)
     budget = max(int(scarce / _ROWS_PER_STATISTIC), 2)
-    statistics = _statistics(
-        partial, residual, index, budget, complete.outcome.observed(design.y)[0]
-    )
-    # The first two ask whether the outcome predicts censoring, at all or more so later.
+    y = complete.outcome.observed(design.y)[0]
+    statistics = _statistics(partial, design, residual, index, budget, y)
+    # The first two ask whether the outcome predicts censoring: at all, or when that would matter.
     sampling = (inference or Inference()).sampling
     name = "J test that censoring is unrelated to the outcome"
     tested = statistics[:, :2]
@@ -129,30 +132,52 @@ def _strata(clock: Clock, z: Array, weights: Array, censorings: float) -> Array:
     return np.minimum(count * expit(1.4 * scores), count - 1).astype(int)
 
 
+def _expected_pulls(
+    partial: PartialLikelihood, design: Design, e: Array, most: int
+) -> tuple[Array, Array]:
+    """The best functions of time, one for each column that holds X, and the bias of each.
+
+    A censored row has no pull on the complete-case coefficient, and an exact one has its
+    distance from what Z predicts. The best function is the mean pull of the rows still followed.
+    That mean includes a row's own pull, which is related to its residual `e` through X.
+    """
+    sets, exact = partial.sets, design.complete
+    weights, z = sets.weights * exact, np.vstack([np.ones(len(e)), partial.covariates]).T
+    columns = design.exog.T[design.varying.positions[:most]]
+    pulls = exact * (columns.T - z @ least_squares(z, columns.T, weights)).T
+    # Only the part of e that X and Z explain causes bias; the rest would add noise.
+    both = np.vstack([z.T, columns, exact]).T
+    explained = both @ least_squares(both, e, sets.weights)
+    means, followed = partial.mean(pulls), sets.at_risk(sets.weights)
+    covariances = partial.mean(explained * pulls) - partial.mean(explained) * means
+    # This puts every censored X equally far past its bound, which is right for a heavy tail
+    # and too far for a bounded one, where the bias is near zero. Half lies between them.
+    return means * followed / (followed + _FEW), -covariances / (followed + _FEW) / 2
+
+
 def _statistics(
-    partial: PartialLikelihood, residual: Array, index: Array, budget: int, y: Array
+    partial: PartialLikelihood, design: Design, residual: Array, index: Array, budget: int, y: Array
 ) -> Array:
     """Each row's share of up to `budget` statistics, in order of their usefulness."""
     sets, z = partial.sets, partial.covariates
-    followed = (
-        sets.at_risk(sets.weights)
-        / np.bincount(np.asarray(sets.strata), sets.weights)[sets.step_strata]
-    )
-    # The best function of time grows like the expected X of those still followed.
-    times = np.array([np.ones(len(sets)), -np.log(np.maximum(followed, 0.03)) - 1, followed - 0.5])
     e = np.clip(_standardised(residual[None], sets.weights), -4, 4)
+    sizes = np.bincount(np.asarray(sets.strata), sets.weights)[sets.step_strata]
+    growing = -np.log(np.maximum(sets.at_risk(sets.weights) / sizes, 0.03)) - 1
+    best, bias = _expected_pulls(partial, design, e[0], min(budget - 1, _MOST_COLUMNS))
+    times = np.vstack([np.ones(len(sets)), growing, best])
     # With many covariates, two indices stand for them wherever they are not needed one by one.
     main = z if len(z) <= 2 else _standardised(np.array([partial.index, index]), sets.weights)
     # Each is some functions of the row, and the number of the function of time that they meet.
-    wanted = [(e, 0), (e, 1), (e * (z if len(z) < budget - 4 else main), 0)]
+    wanted = [(e, 0), *((e, time) for time in range(2, len(times)))]
+    wanted += [(e * (z if len(z) < budget - 4 else main), 0), (e, 1)]
     if ((y != 0) & (y != 1)).any():
         square = np.minimum(e * e, 6)
         wanted += [(square, 1), (square, 0)]
-    wanted.append((e, 2))
     rows = np.vstack([functions for functions, _ in wanted])[:budget]
     which = np.concatenate([np.full(len(functions), time) for functions, time in wanted])[:budget]
     centres = partial.mean(rows) * times[which]
     scores = rows * partial.integral(times)[which] - partial.integral(centres)
+    scores[1 : 1 + len(best)] -= sets.at_event(bias) * sets.weights
     if len(z):
         # Remove what fitting the Cox model has already used up.
         exposure = partial.weighted_risk * sets.exposure(times * partial.jumps)
