@@ -17,18 +17,24 @@ from censreg.typing import Array
 
 _KNOTS = (4, 6, 9, 13, 18)
 _VALUES_PER_KNOT = 12
-#: The spline's size is chosen on at most this many rows.
-_MOST_ROWS = 20_000
+#: The spline's form is chosen on at most so many rows; fewer if it is only a working law.
+_MOST_ROWS, _MOST_WORKING_ROWS = 20_000, 2_000
 
 
-def design_law(law: Any, design: Design) -> Law:
-    """The law of a design's one censored covariate."""
+def design_law(law: Any, design: Design, working: bool = False) -> Law:
+    """The law of a design's one censored covariate; a `working` law need not be right."""
     (x,), (positive,) = design.x, design.needs_positive()
-    return choose_law(law, x, design.covariates["x"], design.law_weights, positive)
+    most_rows = _MOST_WORKING_ROWS if working else _MOST_ROWS
+    return choose_law(law, x, design.covariates["x"], design.law_weights, positive, most_rows)
 
 
 def choose_law(
-    law: Any, x: Censored, covariates: Covariates, weights: Array, positive: bool = False
+    law: Any,
+    x: Censored,
+    covariates: Covariates,
+    weights: Array,
+    positive: bool = False,
+    most_rows: int = _MOST_ROWS,
 ) -> Law:
     """Resolve a name or a law object; `positive` says that X is known to be so."""
     if not isinstance(law, Law):
@@ -40,10 +46,10 @@ def choose_law(
     if law.placed:
         return law
     whole = x
-    if len(x) > _MOST_ROWS:
+    if len(x) > most_rows:
         # Evenly spaced in sorted order, so that the order of the rows plays no part.
         order = np.lexsort((covariates.matrix.sum(axis=1), x.exact, x.recorded))
-        rows = order[np.linspace(0, len(x) - 1, _MOST_ROWS).astype(int)]
+        rows = order[np.linspace(0, len(x) - 1, most_rows).astype(int)]
         x, covariates, weights = x.take(rows), covariates.take(rows), weights[rows]
     return _choose_spline(law, x, covariates, weights, positive).with_tails(whole)
 

@@ -112,7 +112,7 @@ class AIPW(IPW):
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:
         (x,), covariates, weighter = design.x, design.covariates["x"], self.weighter()
         estimate, fit = self.base(design, weighter)
-        law = design_law(self.options.x_model, design)
+        law = design_law(self.options.x_model, design, working=True)
         working = fit_law(law, x, covariates, design.law_weights)
         horizon, p = self.horizon(design, Clock.of(x, "")), len(fit.coefficients)
         # The published equation takes the residual variance with its degrees of freedom.

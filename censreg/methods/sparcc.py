@@ -69,7 +69,7 @@ class SPARCC(Model):
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:
         (x,), k, weights = design.x, self.outcome.size(design), design.law_weights
         complete = complete_case_fit(self.outcome, design)
-        law = design_law(self.options.x_model, design)
+        law = design_law(self.options.x_model, design, working=True)
         working = fit_law(law, x, design.covariates["x"], weights)
         clock = Clock.of(x, "method='sparcc'")
         censoring = fit_censoring(self.options.c_model, clock, design.covariates["c"], weights)
