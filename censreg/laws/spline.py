@@ -66,6 +66,8 @@ class Spline(Law):
     _squeezes: Array = np.empty(0)
     #: Whether each squeeze has a parameter, which multiplies the expected one.
     _free = False
+    #: Whether there are knots past the data.
+    _tail_knots = True
 
     def __init__(
         self, knots: int | None = None, log: bool | None = None, shift: str | None = None
@@ -85,6 +87,21 @@ class Spline(Law):
         """Whether the knots have been set from data."""
         return hasattr(self, "_basis")
 
+    def for_fixed_nodes(self) -> Spline:
+        """The same law with no knots where no data lie, since those grow spikes on the nodes.
+
+        A shift of location would carry knots there, so by default the covariates act on the score.
+        """
+        law = copy.copy(self)
+        law._tail_knots, law.shift = False, self.shift or "score"
+        return law
+
+    def with_form(self, knots: int, log: bool, shift: str) -> Spline:
+        """The same law with these settings."""
+        law = copy.copy(self)
+        law.knots, law.log, law.shift = knots, log, shift
+        return law
+
     def place(self, x: Censored, z: Array, weights: Array, normal: Array) -> Spline:
         """Set the knots, given the coefficients and log scale of a normal law for t."""
         assert self.knots is not None
@@ -101,8 +118,8 @@ class Spline(Law):
         knots = np.quantile(u[closed], shares, weights=weights[closed], method="inverted_cdf")
         # A share of even spacing keeps knots apart when values are tied.
         knots = 0.8 * knots + 0.2 * np.linspace(knots[0] - 0.1, knots[-1] + 0.1, self.knots)
-        before = knots[0] - _TAIL[::-1] if (lower == -np.inf).any() else []
-        after = knots[-1] + _TAIL if (upper == np.inf).any() else []
+        before = knots[0] - _TAIL[::-1] if self._tail_knots and (lower == -np.inf).any() else []
+        after = knots[-1] + _TAIL if self._tail_knots and (upper == np.inf).any() else []
         middle = knots[len(knots) // 2]
         law._basis = _Basis(np.concatenate([before, knots, after]), middle)
         first = slopes if self.shift != "both" else np.append(np.zeros_like(slopes), slopes)

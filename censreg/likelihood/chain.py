@@ -19,8 +19,8 @@ from scipy.linalg import block_diag
 from censreg.censored import Censored
 from censreg.errors import ConvergenceError, DataError, OptionError
 from censreg.formula.design import Covariates, Design
-from censreg.laws import NPMLE, Law, LogNormal, Normal
-from censreg.likelihood.choice import choose_law
+from censreg.laws import NPMLE, Law, LogNormal, Normal, Spline
+from censreg.likelihood.choice import choose_law, named_law
 from censreg.likelihood.fitted_law import Expectation, FittedLaw, Functions, fit_law
 from censreg.likelihood.law_terms import LawTerms
 from censreg.numerics import boxes
@@ -90,6 +90,7 @@ def choose_chain(
     covariates: Covariates,
     weights: Array,
     positive: Sequence[bool],
+    free_tails: bool = False,
 ) -> tuple[Chain, list[Array]]:
     """Settle each law in turn, with the earlier covariates filled in; return those fills too."""
     if len(x) > MAX_COVARIATES:
@@ -104,7 +105,11 @@ def choose_chain(
                 "A stratified law cannot depend on another censored covariate. Use "
                 "'cox' or 'spline'."
             )
-        law = choose_law(wanted, column, covariates, weights, known)
+        law = named_law(wanted)
+        law = law.for_fixed_nodes() if isinstance(law, Spline) else law
+        law = choose_law(law, column, covariates, weights, known)
+        if free_tails and _at_one_limit(column):
+            law = law.with_free_tails(column)
         vector = fit_law(law, column, covariates, weights, tolerance=0.1).vector
         terms = LawTerms(law, column, covariates.matrix, accuracy=ROUGH)
         t, variance = terms.natural_moments(vector)
@@ -121,6 +126,12 @@ def choose_chain(
         covariates = covariates.joined(own)
     names = [column.name for column in x]
     return Chain(chosen, scalings, np.concatenate(starts), names, *np.transpose(moments)), filled
+
+
+def _at_one_limit(x: Censored) -> bool:
+    """Whether no integral crosses the last bound, where a free tail's density jumps."""
+    seen = np.concatenate([x.lower[~x.left], x.upper[~x.right]])
+    return bool((x.upper[x.left] == seen.min()).all() and (x.lower[x.right] == seen.max()).all())
 
 
 class ChainTerms:

@@ -21,6 +21,14 @@ _VALUES_PER_KNOT = 12
 _MOST_ROWS, _MOST_WORKING_ROWS = 20_000, 2_000
 
 
+def named_law(law: Any) -> Law:
+    """The law with this name; a law object stands for itself."""
+    if isinstance(law, Law):
+        return law
+    require_choice("x_model", law, NAMED)
+    return NAMED[law]()
+
+
 def design_law(law: Any, design: Design, working: bool = False) -> Law:
     """The law of a design's one censored covariate; a `working` law need not be right."""
     (x,), (positive,) = design.x, design.needs_positive()
@@ -37,9 +45,7 @@ def choose_law(
     most_rows: int = _MOST_ROWS,
 ) -> Law:
     """Resolve a name or a law object; `positive` says that X is known to be so."""
-    if not isinstance(law, Law):
-        require_choice("x_model", law, NAMED)
-        law = NAMED[law]()
+    law = named_law(law)
     require_information(x)
     if not isinstance(law, Spline):
         return law.adapted(x, covariates, weights)
@@ -76,7 +82,8 @@ def _choose_spline(
 
     @cache
     def candidate(knots: int, log: bool, shift: str) -> tuple[float, Spline]:
-        law = type(wanted)(knots, log, shift).place(x, covariates.matrix, weights, normal(log)[1])
+        law = wanted.with_form(knots, log, shift)
+        law = law.place(x, covariates.matrix, weights, normal(log)[1])
         try:
             found = fit_law(law, x, covariates, weights, tolerance=0.05)
         except ConvergenceError:

@@ -59,7 +59,12 @@ class JointModel:
             self.law = law.with_free_tails(design.x[0]) if free_tails else law
         else:
             self.law, self._filled = choose_chain(
-                laws, design.x, design.covariates["x"], design.law_weights, design.needs_positive()
+                laws,
+                design.x,
+                design.covariates["x"],
+                design.law_weights,
+                design.needs_positive(),
+                free_tails,
             )
         self.n_coefficients, self.n_outcome = design.exog.shape[1], self.outcome.size(self.design)
 

@@ -83,14 +83,17 @@ class Several:
             fit = JointFit.at(found, likelihood, n_outcome, steps)
             assert fit.covariance is not None
             shifts = np.abs(fit.params - params) / np.sqrt(np.diag(fit.covariance))
-            params, steps = fit.params, fit.iterations
             if effort > 1 and shifts[: n_outcome or None].max() < allowed and shifts.max() < 1:
                 return fit
             # A flexible law can grow spikes on fixed nodes, which fresh ones expose.
             if not self.terms.chain.normal and shifts.max() >= 4:
-                fresh = self.adapted(params, effort)(params).value
+                fresh = self.adapted(fit.params, effort)(fit.params).value
                 if not abs(fresh - found.value) < 0.1 * len(self.weights):
-                    break
+                    if effort >= _MOST_EFFORT // 4:
+                        break
+                    effort *= 4
+                    continue
+            params, steps = fit.params, fit.iterations
             if shifts.max() < 4:
                 effort *= 4 if self.sampled else 2
             if effort > _MOST_EFFORT:
