@@ -76,7 +76,7 @@ def default_dependent():
 @study
 def default_visits():
     """The default with no exact row; the share is that past the last visit."""
-    sizes = [(300, 0.1, 200), (300, 0.4, 200), (1000, 0.4, 200), (2000, 0.8, 200), (5000, 0.4, 50)]
+    sizes = [(300, 0.1, 200), (300, 0.4, 200), (1000, 0.4, 200), (2000, 0.8, 200), (5000, 0.4, 100)]
     for outcome, law, (n, share, replicates) in product(BOTH, LAWS, sizes):
         yield simple(["auto"], n, replicates, law, "visits", share, outcome)
 

@@ -64,7 +64,7 @@ def test_augmented_warns_when_censoring_follows_the_outcome():
 @pytest.mark.parametrize(
     ("study", "most"),
     [
-        (Study("lognormal"), 0.85),
+        (Study("lognormal"), 0.8),
         (Study("two_humped", "odd", outcome="logit"), 0.9),
         (Study("uniform", "follow_up", 0.4), 0.95),
         (Study("heavy_tailed", side="left", slope=1.0), 1.05),
@@ -135,3 +135,28 @@ def test_one_closed_bracket_cannot_do_without_the_open_rows():
     data = data.assign(lo=np.where(data["x"] > 1, 1, 0), hi=np.where(data["x"] > 1, np.inf, 1))
     with pytest.raises(censreg.NotApplicableError, match="too few or too alike"):
         censreg.ols("y ~ cens(lower=lo, upper=hi) + z", data, method="mle", open_ended="bounds")
+
+
+def test_a_prediction_in_the_unseen_tail_is_uncertain():
+    study = Study(censoring="visits", share=0.7)
+    data = study.sample(2000, 0)
+    fit = study.model(data).fit()
+    prediction, open_rows = fit.get_prediction(data), np.isinf(data["hi"]).to_numpy()
+    relative = np.asarray(prediction.se_mean)[open_rows].mean() / abs(fit.params.iloc[1])
+    # A tail twice as long would move these rows' mean X by more than this.
+    assert relative > 0.5 and np.isfinite(fit.aic)
+
+
+@pytest.mark.parametrize("censoring", ["visits", "exponential"])
+def test_a_straight_line_by_nls_gets_the_default_of_ols(censoring):
+    study = Study(censoring=censoring, share=0.7)
+    data = study.sample(1500, 0)
+    start = {"a": 0.0, "b": 1.0, "c": 0.0}
+    curve = censreg.nls(f"y ~ a + b * {study.term} + c * z", data, start=start).fit()
+    line = study.model(data).fit()
+    assert_allclose([curve.params, curve.bse], [line.params, line.bse], atol=2e-3)
+
+
+@pytest.mark.parametrize("x_law", ["uniform", "heavy_tailed"])
+def test_a_strong_effect_does_not_bias_the_default(x_law):
+    assert_calibrated(Study(x_law, share=0.85, slope=2.5), {}, 2000, 400, bias=0.15)

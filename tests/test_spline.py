@@ -1,6 +1,7 @@
 """The spline law, and what it does beyond the data."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import assert_calibrated
 from numpy.testing import assert_allclose
@@ -97,3 +98,15 @@ def test_data_that_end_between_two_humps_give_no_false_precision(method):
         Study("two_humped", "limit", 0.5), [method], 1000, 20, random_state=0
     )
     assert (table["failed"] == 0).all() and table["coverage"].iloc[1] >= 0.7
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_chain_of_splines_converges_with_most_values_below_their_limits(seed):
+    rng = np.random.default_rng(seed)
+    a = rng.gamma(4, 0.5, 1000)
+    b = 0.6 * a + rng.logistic(0, 0.45, 1000)
+    data = {"a": np.exp(a), "b": np.exp(b), "y": rng.normal(0.5 * a - 0.3 * b)}
+    terms = [f"np.log(cens({k}, below={np.quantile(data[k], 0.7)}))" for k in "ab"]
+    fit = censreg.ols(f"y ~ {' + '.join(terms)}", pd.DataFrame(data), method="mle").fit()
+    assert (np.abs(fit.params.iloc[1:] - [0.5, -0.3]) < 3.7 * fit.bse.iloc[1:]).all()
+    assert (fit.bse.iloc[1:] < 0.12).all()

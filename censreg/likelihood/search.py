@@ -17,7 +17,7 @@ from censreg.likelihood.law_terms import LawTerms
 from censreg.numerics.factors import Warp
 from censreg.numerics.louis import Evaluation, Likelihood
 from censreg.numerics.newton import Maximum, NoMaximumError, Surface, inverse_information, maximize
-from censreg.numerics.quadrature import ROUGH
+from censreg.numerics.quadrature import CAREFUL, ROUGH
 from censreg.numerics.scaling import independent_columns
 from censreg.outcomes.base import OrdinaryFit, Outcome
 from censreg.typing import Array
@@ -107,12 +107,12 @@ def usable_complete_cases(outcome: Outcome, design: Design) -> OrdinaryFit | Non
 
 def closed_rows_suffice(outcome: Outcome, design: Design) -> bool:
     """Whether the rows with no open end can determine every coefficient by themselves."""
-    exog = design.exog[design.closed]
-    return bool(
-        outcome.complete_cases_valid
-        and len(exog) >= ENOUGH_PER_COEFFICIENT * exog.shape[1]
-        and independent_columns(exog).all()
-    )
+    exog, p = design.exog[design.closed], design.exog.shape[1]
+    if not outcome.complete_cases_valid or len(exog) < ENOUGH_PER_COEFFICIENT * p:
+        return False
+    if outcome.linear_in_columns:
+        return bool(independent_columns(exog).all())
+    return all(len(np.unique(x.recorded[design.closed])) >= p for x in design.x)
 
 
 def fit_joint(
@@ -136,7 +136,14 @@ def fit_joint(
     if em:
         (start, steps), approach = _em(joint, start), None
     try:
-        found = maximize(joint, start, tolerance, previous=approach, penalty=joint.penalty)
+        try:
+            found = maximize(joint, start, tolerance, previous=approach, penalty=joint.penalty)
+        except NoMaximumError as error:
+            if law.accuracy is None or (error.culprit or 0) < joint.n_outcome:
+                raise
+            # In a very long tail, a law's short rule is too noisy for the search to settle.
+            joint = Joint(outcome, design, law, CAREFUL)
+            found = maximize(joint, start, tolerance, penalty=joint.penalty)
     except NoMaximumError as error:
         raise _explain(error, outcome, design, law) from None
     return JointFit.at(found, joint, joint.n_outcome, steps)

@@ -98,8 +98,7 @@ def augment(complete: OrdinaryFit, inference: Inference | None) -> Estimate:
     partial = StepLaw(sets, covariates, tolerance=1.0).partial
     residual, index = complete.outcome.residuals(design, covariates)
     budget = max(int(scarce / _ROWS_PER_STATISTIC), 2)
-    y = complete.outcome.observed(design.y)[0]
-    statistics = _statistics(partial, design, residual, index, budget, y)
+    statistics = _statistics(partial, complete, residual, index, budget)
     # The first two ask whether the outcome predicts censoring: at all, or when that would matter.
     sampling = (inference or Inference()).sampling
     name = "J test that censoring is unrelated to the outcome"
@@ -133,7 +132,7 @@ def _strata(clock: Clock, z: Array, weights: Array, censorings: float) -> Array:
 
 
 def _expected_pulls(
-    partial: PartialLikelihood, design: Design, e: Array, most: int
+    partial: PartialLikelihood, complete: OrdinaryFit, e: Array, most: int
 ) -> tuple[Array, Array]:
     """The best functions of time, one for each column that holds X, and the bias of each.
 
@@ -141,9 +140,11 @@ def _expected_pulls(
     distance from what Z predicts. The best function is the mean pull of the rows still followed.
     That mean includes a row's own pull, which is related to its residual `e` through X.
     """
-    sets, exact = partial.sets, design.complete
+    design, sets, exact = complete.design, partial.sets, complete.design.complete
     weights, z = sets.weights * exact, np.vstack([np.ones(len(e)), partial.covariates]).T
     columns = design.exog.T[design.varying.positions[:most]]
+    if not complete.outcome.linear_in_columns:
+        columns = _standardised(design.x[0].recorded[None], sets.weights)
     pulls = exact * (columns.T - z @ least_squares(z, columns.T, weights)).T
     # Only the part of e that X and Z explain causes bias; the rest would add noise.
     both = np.vstack([z.T, columns, exact]).T
@@ -156,20 +157,21 @@ def _expected_pulls(
 
 
 def _statistics(
-    partial: PartialLikelihood, design: Design, residual: Array, index: Array, budget: int, y: Array
+    partial: PartialLikelihood, complete: OrdinaryFit, residual: Array, index: Array, budget: int
 ) -> Array:
     """Each row's share of up to `budget` statistics, in order of their usefulness."""
     sets, z = partial.sets, partial.covariates
     e = np.clip(_standardised(residual[None], sets.weights), -4, 4)
     sizes = np.bincount(np.asarray(sets.strata), sets.weights)[sets.step_strata]
     growing = -np.log(np.maximum(sets.at_risk(sets.weights) / sizes, 0.03)) - 1
-    best, bias = _expected_pulls(partial, design, e[0], min(budget - 1, _MOST_COLUMNS))
+    best, bias = _expected_pulls(partial, complete, e[0], min(budget - 1, _MOST_COLUMNS))
     times = np.vstack([np.ones(len(sets)), growing, best])
     # With many covariates, two indices stand for them wherever they are not needed one by one.
     main = z if len(z) <= 2 else _standardised(np.array([partial.index, index]), sets.weights)
     # Each is some functions of the row, and the number of the function of time that they meet.
     wanted = [(e, 0), *((e, time) for time in range(2, len(times)))]
     wanted += [(e * (z if len(z) < budget - 4 else main), 0), (e, 1)]
+    y = complete.outcome.observed(complete.design.y)[0]
     if ((y != 0) & (y != 1)).any():
         square = np.minimum(e * e, 6)
         wanted += [(square, 1), (square, 0)]

@@ -131,11 +131,12 @@ def choose(outcome: Outcome, design: Design) -> tuple[str, str]:
 
 
 def _likelihood(design: Design) -> str:
+    exact = int(design.complete.sum())
+    few = {0: "no row is", 1: "only one row is"}.get(exact, f"only {exact:,} rows are")
     return (
-        "method='auto' ran the likelihood with a flexible law for X, because only "
-        f"{design.complete.sum():,} rows are exact{' in every covariate' * (len(design.x) > 1)}. "
-        "It assumes that the bounds were set independently of X, and that the law is flexible "
-        "enough."
+        f"method='auto' ran the likelihood with a flexible law for X, because {few} exact"
+        f"{' in every covariate' * (len(design.x) > 1)}. It assumes that the bounds were set "
+        "independently of X, and that the law is flexible enough."
     )
 
 

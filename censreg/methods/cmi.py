@@ -97,7 +97,10 @@ class CMI(Model):
         if found is not None and analytic:
             slopes = self._slopes(fit, found)
             estimate.influence = fit.influence + law.influence @ slopes
-            estimate.widening = slopes.T @ law.prior_covariance @ slopes
+            both, p = np.hstack([slopes, np.eye(len(slopes))]), len(fit.coefficients)
+            prior = both.T @ law.prior_covariance @ both
+            estimate.widening = prior[:p, :p]
+            estimate.widening_with_law = prior if self.given == _CONSISTENT else 0.0
         if self.given == _CONSISTENT:
             estimate.laws["x"] = law
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numpy as np
 from scipy import special
 
 from censreg.formula.design import Design
@@ -20,6 +21,7 @@ def likelihood_estimate(
     design, p, k = joint.design, joint.n_coefficients, joint.n_outcome
     weights, law_weights = joint.outcome.unit_weights(design)
     shapes, prior = found.params[p : found.n_outcome], found.prior_covariance[:p, :p]
+    shared = np.r_[:p, k : len(found.params)]
     estimate = Estimate(
         method,
         found.params[:p],
@@ -29,6 +31,7 @@ def likelihood_estimate(
         shapes,
         model_covariance=None if found.covariance is None else found.covariance[:p, :p] - prior,
         widening=prior,
+        widening_with_law=found.prior_covariance[np.ix_(shared, shared)],
         with_shapes=(
             None if found.covariance is None else found.covariance[:k, :k],
             found.influence[:, :k],
@@ -36,7 +39,7 @@ def likelihood_estimate(
         if method == "mle"
         else None,
         # Rows that share a subject's X make a composite likelihood, which AIC cannot use.
-        llf=found.value if (weights == law_weights).all() else None,
+        llf=found.value if (weights == law_weights * design.outcome_counts).all() else None,
         n_parameters=found.size,
         details=joint.outcome.details(shapes),
     )

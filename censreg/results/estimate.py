@@ -49,6 +49,8 @@ class Estimate:
     final_covariance: tuple[str, Array] | None = None
     #: Added to whichever covariance is chosen.
     widening: Value = 0.0
+    #: What a law's prior adds to the covariance of the coefficients and that law together.
+    widening_with_law: Value = 0.0
     llf: float | None = None
     n_parameters: float = 0
     #: The fitted laws, under "x" and "c".

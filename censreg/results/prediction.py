@@ -210,6 +210,7 @@ class Predictor:
             )
         sampling = self.results.inference.sampling
         covariance = sampling.covariance(np.hstack([influence, self.law.influence]))
+        covariance += self.estimate.widening_with_law
         return _quadratic(np.hstack([gradient, in_law.scores() * unit]), covariance)
 
 
