@@ -18,6 +18,7 @@ from censreg.numerics.derivatives import Density, Derivatives
 from censreg.numerics.distributions import NORMAL
 from censreg.numerics.factors import Columns, Constant, Predictor
 from censreg.numerics.quadrature import Accuracy
+from censreg.numerics.rising_splines import RisingBasis
 from censreg.numerics.scaling import Scaling
 from censreg.typing import Array, Value
 
@@ -59,7 +60,7 @@ class Spline(Law):
     _centre: float
     _spread: float
     _columns: int
-    _basis: _Basis
+    _basis: RisingBasis
     _start: Array
     #: The last value of t seen on a side, with that side's sign, and the squeeze expected past it.
     _horizons: tuple[tuple[float, int], ...] = ()
@@ -121,7 +122,7 @@ class Spline(Law):
         before = knots[0] - _TAIL[::-1] if self._tail_knots and (lower == -np.inf).any() else []
         after = knots[-1] + _TAIL if self._tail_knots and (upper == np.inf).any() else []
         middle = knots[len(knots) // 2]
-        law._basis = _Basis(np.concatenate([before, knots, after]), middle)
+        law._basis = RisingBasis(np.concatenate([before, knots, after]), middle)
         first = slopes if self.shift != "both" else np.append(np.zeros_like(slopes), slopes)
         law._start = np.concatenate([[-middle], first, np.zeros(law._basis.size)])
         return law
@@ -346,36 +347,3 @@ class _Interval:
         found = _chain(terms)
         found.outer.append((-1.0, found.first))
         return found
-
-
-class _Basis:
-    """Integrals of cubic B-splines that sum to one, the outer two going on as constants."""
-
-    def __init__(self, knots: Array, anchor: float) -> None:
-        self.knots, self.size = knots, len(knots) - 2
-        # Each row is a smooth step from 0 to 1 across four knots, in truncated cubes.
-        steps = np.zeros((self.size + 1, len(knots)))
-        for j in range(self.size - 1):
-            gaps = knots[j : j + 4, None] - knots[j : j + 4] + np.eye(4)
-            steps[j + 1, j : j + 4] = -1 / gaps.prod(axis=1)
-        self.cubes = -np.diff(steps, axis=0)
-        self.at_anchor = np.zeros(self.size)
-        self.at_anchor = self.evaluate(np.array([anchor]), np.eye(self.size), 1)[0][:, 0]
-        inside = np.interp(np.arange(0, len(knots) - 1, 0.1), np.arange(len(knots)), knots)
-        self.grid = np.concatenate([[knots[0] - 1e4], inside, [knots[-1], knots[-1] + 1e4]])
-
-    def evaluate(self, u: Array, mixes: Array, orders: int) -> list[Array]:
-        """Combinations of the basis, one per row of `mixes`, and their first derivatives."""
-        flat = u.ravel()
-        held = np.minimum(flat, self.knots[-1])
-        power = np.maximum(held - self.knots[:, None], 0)
-        square = power * power
-        cubes = mixes @ self.cubes
-        value = (cubes / 4) @ (square * square) + mixes[:, [0, -1]] @ np.array([held, flat - held])
-        value -= (mixes @ self.at_anchor)[:, None]
-        found = [value]
-        if orders > 1:
-            found.append(cubes @ (square * power) + mixes[:, :1])
-        if orders > 2:
-            found += [3 * cubes @ square, 6 * cubes @ power]
-        return [part.reshape(len(mixes), *u.shape) for part in found]

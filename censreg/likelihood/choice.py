@@ -32,6 +32,8 @@ def named_law(law: Any) -> Law:
 def design_law(law: Any, design: Design, working: bool = False) -> Law:
     """The law of a design's one censored covariate; a `working` law need not be right."""
     (x,), (positive,) = design.x, design.needs_positive()
+    # A working law is averaged over its whole range, which must not leave that of the data.
+    positive = positive or (working and x.could_be_positive and not x.left.any())
     most_rows = _MOST_WORKING_ROWS if working else _MOST_ROWS
     return choose_law(law, x, design.covariates["x"], design.law_weights, positive, most_rows)
 
