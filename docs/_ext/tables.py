@@ -55,6 +55,16 @@ class Coverage(Directive):
         return html(table.groupby(["study", "method"], sort=False).agg(**columns).round(3))
 
 
+class Precision(Directive):
+    def run(self):
+        table = pd.read_csv(RESULTS / "default.csv")
+        spreads = table.pivot_table("sd", ["design", "n"], "method").dropna()
+        ratios = (spreads["auto"] / spreads["complete_case"]) ** 2
+        words = ratios.index.get_level_values("design").str.split()
+        censoring = pd.Index([each[2 if len(each) > 1 else 0] for each in words], name="censoring")
+        return html(ratios.groupby(censoring).agg(["size", "mean", "min", "max"]).round(3))
+
+
 def setup(app):
-    for name, directive in {"support": Support, "measured": Measured, "coverage": Coverage}.items():
-        app.add_directive(name, directive)
+    for directive in (Support, Measured, Coverage, Precision):
+        app.add_directive(directive.__name__.lower(), directive)
