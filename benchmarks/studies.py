@@ -155,6 +155,13 @@ def published_sparcc():
 
 
 @study
+def sparcc_precision():
+    """Enough replicates to tell SPARCC's spread from the published one."""
+    methods = {"sparcc": {"method": "sparcc", "c_model": "km"}}
+    yield Cell("censored 0.8", literature.sparcc(0.8), methods, 8000, 1500)
+
+
+@study
 def published_complete_case():
     methods = {"complete_case": {"method": "complete_case", "cov_type": "sandwich"}}
     for mechanism, share in product("abcdef", (0.25, 0.75)):

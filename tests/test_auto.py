@@ -160,3 +160,14 @@ def test_a_straight_line_by_nls_gets_the_default_of_ols(censoring):
 @pytest.mark.parametrize("x_law", ["uniform", "heavy_tailed"])
 def test_a_strong_effect_does_not_bias_the_default(x_law):
     assert_calibrated(Study(x_law, share=0.85, slope=2.5), {}, 2000, 400, bias=0.15)
+
+
+def test_the_j_test_sees_a_dependence_that_changes_with_time():
+    rng = np.random.default_rng(0)
+    data = Study().sample(2000, rng)
+    # High outcomes leave either early or late, and low ones in between.
+    spread = np.exp(0.3 * (data["y"] - data["y"].mean()).clip(-2, 2))
+    c = 0.8 * np.exp(0.7 * spread * rng.normal(size=len(data)))
+    data = data.assign(w=np.minimum(data["x"], c), delta=data["x"] <= c)
+    fit = censreg.ols(FORMULA, data).fit()
+    assert fit.method == "complete_case" and fit.tests["censoring"].df == 3

@@ -98,11 +98,10 @@ def augment(complete: OrdinaryFit, inference: Inference | None) -> Estimate:
     partial = StepLaw(sets, covariates, tolerance=1.0).partial
     residual, index = complete.outcome.residuals(design, covariates)
     budget = max(int(scarce / _ROWS_PER_STATISTIC), 2)
-    statistics = _statistics(partial, complete, residual, index, budget)
-    # The first two ask whether the outcome predicts censoring: at all, or when that would matter.
+    statistics, n_tested = _statistics(partial, complete, residual, index, budget)
     sampling = (inference or Inference()).sampling
     name = "J test that censoring is unrelated to the outcome"
-    tested = statistics[:, :2]
+    tested = statistics[:, :n_tested]
     test = chi_square_test(name, tested.sum(axis=0), sampling.covariance(tested), sampling)
     shift, influence = sharpen(design, complete.influence, statistics, complete.leverage)
     params = complete.coefficients + shift
@@ -158,8 +157,11 @@ def _expected_pulls(
 
 def _statistics(
     partial: PartialLikelihood, complete: OrdinaryFit, residual: Array, index: Array, budget: int
-) -> Array:
-    """Each row's share of up to `budget` statistics, in order of their usefulness."""
+) -> tuple[Array, int]:
+    """Each row's share of up to `budget` statistics, in order of their usefulness.
+
+    Also how many of the first ask just whether, and when, the outcome predicts censoring.
+    """
     sets, z = partial.sets, partial.covariates
     e = np.clip(_standardised(residual[None], sets.weights), -4, 4)
     sizes = np.bincount(np.asarray(sets.strata), sets.weights)[sets.step_strata]
@@ -169,8 +171,8 @@ def _statistics(
     # With many covariates, two indices stand for them wherever they are not needed one by one.
     main = z if len(z) <= 2 else _standardised(np.array([partial.index, index]), sets.weights)
     # Each is some functions of the row, and the number of the function of time that they meet.
-    wanted = [(e, 0), *((e, time) for time in range(2, len(times)))]
-    wanted += [(e * (z if len(z) < budget - 4 else main), 0), (e, 1)]
+    wanted = [(e, 0), *((e, time) for time in range(2, len(times))), (e, 1)]
+    wanted.append((e * (z if len(z) < budget - 4 else main), 0))
     y = complete.outcome.observed(complete.design.y)[0]
     if ((y != 0) & (y != 1)).any():
         square = np.minimum(e * e, 6)
@@ -185,7 +187,7 @@ def _statistics(
         exposure = partial.weighted_risk * sets.exposure(times * partial.jumps)
         overlap = (rows * exposure[which]) @ z.T - (centres * sets.deaths) @ partial.centres.T
         scores -= overlap @ np.linalg.pinv(-partial.hessian, 1e-9, True) @ partial.scores().T
-    return scores.T
+    return scores.T, len(times)
 
 
 def _standardised(values: Array, weights: Array) -> Array:
