@@ -111,7 +111,7 @@ class Design:
         """Rows that are exact in every censored covariate."""
         return np.logical_and.reduce([np.ones(len(self), bool), *(x.exact for x in self.x)])
 
-    @property
+    @cached_property
     def closed(self) -> Array:
         """Rows whose every censored value is exact, or bounded on both sides."""
         return ~np.logical_or.reduce(

@@ -232,7 +232,7 @@ def fit_law(
     covariance = inverse_information(found.surface.hessian)
     influence = found.surface.scores(covariance)
     value, size = likelihood.unpenalised(found.params, found.value, covariance)
-    prior = covariance @ likelihood.penalty @ covariance
+    prior = likelihood.owed_to_prior(covariance)
     return FittedLaw(
         law, covariates.scaling, found.params, covariance, influence, value, size, x.size, prior
     )

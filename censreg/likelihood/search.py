@@ -51,10 +51,7 @@ class JointFit:
         """Summarise the maximum of a likelihood."""
         covariance = inverse_information(found.surface.hessian)
         value, size = likelihood.unpenalised(found.params, found.value, covariance)
-        influence, prior = (
-            found.surface.scores(covariance),
-            covariance @ likelihood.penalty @ covariance,
-        )
+        influence, prior = found.surface.scores(covariance), likelihood.owed_to_prior(covariance)
         return cls(
             found.params,
             value,

@@ -72,27 +72,21 @@ class Several:
         effort, steps = 1, 0
         for _ in range(25):
             likelihood = self.adapted(params, effort)
+            tolerance = 0.2 if effort == 1 else 1e-3 if self.sampled else 1e-5
             try:
-                tolerance = 0.2 if effort == 1 else 1e-3 if self.sampled else 1e-5
                 found = maximize(likelihood, params, tolerance, 30, penalty=self.penalty)
+                fit = JointFit.at(found, likelihood, n_outcome, steps)
+                assert fit.covariance is not None
+                shifts = np.abs(fit.params - params) / np.sqrt(np.diag(fit.covariance))
+                if shifts.max() >= 4:
+                    self._require_no_spikes(fit.params, found.value, effort)
             except NoMaximumError:
                 if effort >= _MOST_EFFORT // 4:
                     break
                 effort *= 4
                 continue
-            fit = JointFit.at(found, likelihood, n_outcome, steps)
-            assert fit.covariance is not None
-            shifts = np.abs(fit.params - params) / np.sqrt(np.diag(fit.covariance))
             if effort > 1 and shifts[: n_outcome or None].max() < allowed and shifts.max() < 1:
                 return fit
-            # A flexible law can grow spikes on fixed nodes, which fresh ones expose.
-            if not self.terms.chain.normal and shifts.max() >= 4:
-                fresh = self.adapted(fit.params, effort)(fit.params).value
-                if not abs(fresh - found.value) < 0.1 * len(self.weights):
-                    if effort >= _MOST_EFFORT // 4:
-                        break
-                    effort *= 4
-                    continue
             params, steps = fit.params, fit.iterations
             if shifts.max() < 4:
                 effort *= 4 if self.sampled else 2
@@ -103,6 +97,14 @@ class Several:
             "This happens when a covariate has few exact values, or the outcome is nearly a "
             "function of them. Use x_model='normal' or 'lognormal', or fewer censored covariates."
         )
+
+    def _require_no_spikes(self, params: Array, value: float, effort: int) -> None:
+        """A flexible law can grow spikes on fixed nodes, which fresh ones expose."""
+        if self.terms.chain.normal:
+            return
+        fresh = self.adapted(params, effort)(params).value
+        if not abs(fresh - value) < 0.1 * len(self.weights):
+            raise NoMaximumError("the maximum is an artefact of the nodes")
 
 
 def _linear(design: Design, terms: ChainTerms) -> bool:

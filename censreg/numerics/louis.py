@@ -125,6 +125,10 @@ class Likelihood:
         taken = float(np.sum(covariance * self.penalty))
         return value + float(params @ self.penalty @ params) / 2, self.size - taken
 
+    def owed_to_prior(self, covariance: Array) -> Array:
+        """The part of the inverse information that the rows' influence leaves out."""
+        return covariance @ self.penalty @ covariance
+
     def by_row(self, params: Array) -> Array:
         """Each row's weighted log-likelihood."""
         values = np.zeros(self.n) + self.constant
