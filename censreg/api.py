@@ -223,6 +223,7 @@ def build(
         per_row,
         intercept=outcome.has_intercept,
         start=start,
+        settled_by_bounds=outcome.complete_cases_valid,
         **row_options,
     )
     if re_formula is not None:

@@ -97,6 +97,12 @@ class Censored:
             return low + (np.where(self.right, low, self.upper) - low) / 2
 
     @cached_property
+    def open_below(self) -> Array:
+        """Non-detects. Beside exact positive values, "from 0 to the limit" is one too."""
+        measured = self.entry is None and self.exact.any() and self.upper.min() > 0
+        return self.left | (measured & (self.lower == 0) & ~self.right)
+
+    @cached_property
     def side(self) -> str | None:
         """ "right" or "left" if all censoring is on that side, and otherwise None."""
         if (self.exact | self.right).all():

@@ -73,7 +73,7 @@ def test_every_law_under_every_pattern(law, pattern):
         side="left" if pattern == "left" else "right",
     )
     data = bounded(study, 200)
-    fit = study.model(data, method="mle", x_model=law).fit()
+    fit = study.model(data, method="mle", x_model=law, x_formula="z").fit()
     assert_is_maximum(fit, brute_force(data, law))
 
 

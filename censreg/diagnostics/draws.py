@@ -24,7 +24,7 @@ _MOST_SETS = 20
 def _sets(fit: Results, imputations: Any) -> Array:
     """Completed values, shaped (sets, censored covariates, rows)."""
     design = fit.model.design
-    if design.complete.all() or (imputations is None and not hasattr(fit, "imputations")):
+    if design.exact.all() or (imputations is None and not hasattr(fit, "imputations")):
         raise NotApplicableError("This check needs censored rows, and draws from 'mi' or 'bayes'.")
     values: Any = np.asarray(fit.imputations if imputations is None else imputations, np.float64)  # type: ignore[attr-defined]
     if values.shape[-1:] != (len(design),) or values[0].size != len(design) * len(design.x):
@@ -41,12 +41,7 @@ def _slope_gap(fit: Results, completed: Design, imputed: Array) -> float:
         and 20 < imputed.sum() < len(imputed) - 20
     ):
         return np.nan
-    scaling = completed.scaling.with_columns(["imputed", "imputed slope"])
-    wider = replace(
-        completed,
-        exog=np.asfortranarray(np.column_stack([completed.exog, imputed, imputed * column])),
-        scaling=scaling,
-    )
+    wider = completed.widened(np.column_stack([imputed, imputed * column]), ["imputed", "slope"])
     found = outcome.fit(wider, tolerance=1e-2)
     return found.coefficients[-1] / np.sqrt(
         fit.inference.sampling.covariance(found.influence[:, -1:])[0, 0]
@@ -70,7 +65,7 @@ def check_imputations(fit: Results, imputations: Any = None, number: int = 0) ->
         "far outside": far.sum(axis=1),
     }
     columns["slope gap (z)"] = np.array(
-        [_slope_gap(fit, design.filled(list(values)), ~design.complete) for values in sets]
+        [_slope_gap(fit, design.filled(list(values)), ~design.exact) for values in sets]
     )
     table = pd.DataFrame(columns, pd.RangeIndex(1, len(sets) + 1, name="set"))
     faults = []
@@ -129,7 +124,7 @@ def check_survival_imputations(fit: Results, imputations: Any = None) -> Check:
     design, outcome, sets = fit.model.design, fit.model.outcome, _sets(fit, imputations)
     if outcome.name not in ("aft", "phreg") or not outcome.complete_cases_valid:
         raise NotApplicableError("This check needs a survival outcome.")
-    (time, _), rows = outcome.observed(design.y), ~design.complete
+    (time, _), rows = outcome.observed(design.y), ~design.exact
     event = design.y[1] > 0 if outcome.name == "phreg" else np.isfinite(design.y[1])
     times = replace(design, y=np.array([time, event, np.full(len(time), -np.inf)]), extras={})
     columns = Cox().summaries(times, design.covariates["x"].select(np.array([0])))

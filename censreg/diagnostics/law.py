@@ -91,13 +91,17 @@ def draw_bounds(ax: Any, x: Any, heights: Array) -> None:
 
 
 def check_law(fit: Results) -> Check:
-    """The fitted law of X against the Kaplan-Meier or Turnbull curve, with a test."""
-    design, law = fit.model.design, fit.x_model
+    """The fitted law of X against the Kaplan-Meier or Turnbull curve, with a test.
+
+    A tail-free fit has no whole law of its own, so this checks the one that it predicts with.
+    """
+    design = fit.model.design
     x, z, weights = (
         only_covariate(design, "check_law"),
         design.covariates["x"].matrix,
         design.law_weights,
     )
+    law = fit.prediction_law if fit.method == "tail_free" else fit.x_model
     if not isinstance(law, FittedLaw):
         raise NotApplicableError("check_law needs a fit whose law of X has a density.")
     closed = ~(x.left | x.right)
@@ -124,7 +128,7 @@ def check_law(fit: Results) -> Check:
         "observed above": given @ weights / weights.sum(),
         "expected above": expected @ weights / weights.sum(),
     }
-    mass, flagged = fit.extrapolated_mass, test.pvalue < FLAG_LEVEL
+    mass, flagged = law.mass_beyond(x, z, weights), test.pvalue < FLAG_LEVEL
     verdict = (
         f"The {law.name} law does not fit the values seen."
         if flagged

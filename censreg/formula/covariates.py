@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from censreg.formula.design import Covariates
+from censreg.formula.layout import one_row_each
 from censreg.formula.syntax import Expression, Term, holds_x
 from censreg.formula.terms import Terms
 from censreg.numerics.scaling import Scaling, independent_columns, require_full_rank
@@ -33,9 +34,7 @@ def default_terms(terms: Sequence[Term], names: Mapping[str, Any]) -> list[Term]
 
 def constant_within(values: Array, groups: Array) -> Any:
     """Whether each column takes one value in every group."""
-    representative = np.zeros(groups.max() + 1, int)
-    representative[groups] = np.arange(len(groups))
-    return (values == values[representative[groups]]).all(axis=0)
+    return (values == values[one_row_each(groups)]).all(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +45,8 @@ class CovariateRecipe:
     columns: Array
     scaling: Scaling
     holds_outcome: bool = False
+    #: The names of the implied columns that follow those of the terms.
+    implied: tuple[str, ...] = ()
 
     @classmethod
     def freeze(
@@ -77,8 +78,24 @@ class CovariateRecipe:
         used = {alias for factor in self.terms.factors for alias in factor.columns}
         return replace(self, holds_outcome=any(used & set(e.columns) for e in outcome))
 
-    def apply(self, raw: Array) -> Covariates:
-        """The covariates, from the raw design of `terms`."""
-        return Covariates(
-            self.scaling.apply(raw[:, self.columns]), self.scaling, self.holds_outcome
-        )
+    def implying(
+        self,
+        raw: Array,
+        implied: Mapping[str, Array],
+        subjects: Array | None,
+        weights: Array | None,
+    ) -> CovariateRecipe:
+        """Add those implied columns that tell something more, and do not vary within `subjects`."""
+        names = [k for k, v in implied.items() if subjects is None or constant_within(v, subjects)]
+        if not names:
+            return self
+        added = Covariates.of(np.column_stack([implied[name] for name in names]), names, weights)
+        whole = self.apply(raw, {}).joined(added)
+        keep = np.flatnonzero(independent_columns(whole.matrix))
+        scaling = whole.scaling.select(keep)
+        return replace(self, scaling=scaling, implied=scaling.names[len(self.columns) :])
+
+    def apply(self, raw: Array, implied: Mapping[str, Array]) -> Covariates:
+        """The covariates, from the raw design of `terms` and the implied columns."""
+        columns = np.vstack([raw.T[self.columns], *(implied[name] for name in self.implied)]).T
+        return Covariates(self.scaling.apply(columns), self.scaling, self.holds_outcome)

@@ -15,6 +15,9 @@ from censreg.formula.varying import VaryingColumns
 from censreg.numerics.scaling import Scaling, independent_columns
 from censreg.typing import Array, Value
 
+#: A stratum with fewer rows is a matched set: too small to have parameters of its own.
+SMALL_STRATUM = 20
+
 
 def take_rows(matrix: Array, rows: Array) -> Array:
     """Rows of a matrix that is stored by column, stored the same way."""
@@ -37,6 +40,11 @@ class Covariates:
         full[:, 1:] = matrix
         scaling = Scaling.of(full, ("Intercept", *names), weights)
         return cls(scaling.apply(full), scaling)
+
+    @property
+    def listed(self) -> str:
+        """The columns' names, for a summary."""
+        return ", ".join(self.scaling.names[1:]) or "no other covariate"
 
     def take(self, rows: Array) -> Covariates:
         """The same columns on some of the rows."""
@@ -70,7 +78,7 @@ class Design:
 
     #: The outcome, with rows along its last axis; None in data given for prediction.
     y: Any
-    #: Standardised columns, with each censored value at its recorded one.
+    #: Standardised columns, with each censored value at its recorded one unless they are known.
     exog: Array
     scaling: Scaling
     x: tuple[Censored, ...]
@@ -107,9 +115,14 @@ class Design:
         return self.extras.get("groups")
 
     @cached_property
-    def complete(self) -> Array:
+    def exact(self) -> Array:
         """Rows that are exact in every censored covariate."""
         return np.logical_and.reduce([np.ones(len(self), bool), *(x.exact for x in self.x)])
+
+    @cached_property
+    def complete(self) -> Array:
+        """Rows whose columns are known: exact, or the same wherever X lies within its bounds."""
+        return self.exact | self.extras.get("known", False)
 
     @cached_property
     def closed(self) -> Array:
@@ -151,6 +164,11 @@ class Design:
             kept=self.kept[rows],
             extras={key: value[..., rows] for key, value in self.extras.items()},
         )
+
+    def widened(self, columns: Array, names: Sequence[str]) -> Design:
+        """The design with further columns, which are taken as they are."""
+        exog = np.vstack([self.exog.T, columns.T]).T
+        return replace(self, exog=exog, scaling=self.scaling.with_columns(names))
 
     def reweighted(self, factors: Array) -> Design:
         """The design with its weights multiplied, and without the rows that get none."""

@@ -14,7 +14,7 @@ from censreg.formula.syntax import Expression, true_name
 from censreg.typing import Array
 
 
-def switches(factor: Expression) -> Iterator[str]:
+def switches(factor: Expression, namespace: Namespace) -> Iterator[str]:
     """Code for each quantity at whose zero the factor switches from one rule to another."""
     for node in ast.walk(ast.parse(factor.code)):
         pairs: list[tuple[ast.expr, ast.expr]] = []
@@ -26,10 +26,22 @@ def switches(factor: Expression) -> Iterator[str]:
                 pairs = [(node.args[0], other) for other in node.args[1:]]
             elif name in ("abs", "absolute", "sign", "heaviside"):
                 pairs = [(node.args[0], ast.Constant(0))]
+            elif name in ("cut", "digitize"):
+                pairs = [(node.args[0], ast.Constant(edge)) for edge in _edges(node, namespace)]
         for left, right in pairs:
             code = f"({ast.unparse(left)}) - ({ast.unparse(right)})"
             if Expression(code, code).true_values == [0]:
                 yield code
+
+
+def _edges(call: ast.Call, namespace: Namespace) -> list[float]:
+    """The finite edges given to ``pandas.cut`` or ``numpy.digitize``."""
+    for bins in [*call.args[1:2], *(k.value for k in call.keywords if k.arg == "bins")]:
+        with suppress(FormulaError):
+            found = namespace.evaluate(ast.unparse(bins), {}, "bins")
+            edges = np.ravel([found.left, found.right] if hasattr(found, "left") else found)
+            return np.unique(edges[np.isfinite(edges)]).tolist()
+    return []
 
 
 def root(code: str, namespace: Namespace, columns: Mapping[str, Array], near: Array) -> Array:

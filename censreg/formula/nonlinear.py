@@ -25,7 +25,9 @@ class NonlinearMean:
     namespace: Namespace
     start: dict[str, float]
     companions: Mapping[str, Array]
-    plain = False
+    #: Values of each covariate, shaped (nodes, rows), over which the mean is averaged.
+    nodes: Sequence[Array] = ()
+    plain, factors_beside = False, ()
 
     @property
     def positions(self) -> Array:
@@ -46,6 +48,9 @@ class NonlinearMean:
 
     def evaluate(self, params: Sequence[Value], rows: Array, x: Sequence[Array]) -> Array:
         """The mean, at values of X shaped (rows) or (nodes, rows)."""
+        if self.nodes:
+            at_nodes = [values[:, rows] for values in self.nodes]
+            return replace(self, nodes=()).evaluate(params, rows, at_nodes).mean(axis=0)
         data = {alias: column[rows] for alias, column in self.companions.items()}
         data |= {true_name(j): values for j, values in enumerate(x)} | dict(zip(self.start, params))
         value = self.namespace.evaluate(self.expression.code, data, self.expression.label)
@@ -63,9 +68,27 @@ class NonlinearMean:
 
     def take(self, rows: Array) -> NonlinearMean:
         """The same mean on some of the rows."""
-        return replace(
-            self, companions={alias: column[rows] for alias, column in self.companions.items()}
-        )
+        companions = {alias: column[rows] for alias, column in self.companions.items()}
+        return replace(self, companions=companions, nodes=[each[:, rows] for each in self.nodes])
+
+    def width(self, number: int) -> int:
+        """The fewest functions of a covariate that a curve can hold."""
+        return 1
+
+    def axes(self, design: Design) -> list[Array]:
+        """Each covariate's own scale."""
+        return [x.recorded for x in design.x]
+
+    def averaged(self, design: Design, values: Sequence[Array]) -> tuple[Design, Any]:
+        """The design with its mean averaged over values of X, and those values."""
+        varying: Any = replace(self, nodes=values)
+        return replace(design, varying=varying), values
+
+    def effects(self, coefficients: Array, nodes: Any, count: int) -> list[Array]:
+        """The mean as each of so many covariates moves over its `nodes`, and the rest stay."""
+        rows, middles = np.arange(nodes[0].shape[1]), [0 * v + v.mean(axis=0) for v in nodes]
+        moved = ([*middles[:k], nodes[k], *middles[k + 1 :]] for k in range(count))
+        return [self.evaluate(list(coefficients), rows, x) for x in moved]
 
     def at(self, rows: Array, x: Sequence[Array], strict: bool = True) -> list[Array]:
         """The mean at the starting values, once for each parameter."""
@@ -82,5 +105,5 @@ class NonlinearMean:
         fixed = Namespace({k: v for k, v in self.namespace.items() if k not in self.start})
         return [
             kinks.root(code, fixed, self.companions, near)
-            for code in kinks.switches(self.expression)
+            for code in kinks.switches(self.expression, fixed)
         ]

@@ -11,14 +11,17 @@ import pandas as pd
 
 from censreg.censored import Censored
 from censreg.errors import DataError, FormulaError, OptionError, require_choice, which_rows
-from censreg.formula.covariates import CovariateRecipe, constant_within, default_terms
+from censreg.formula.covariates import CovariateRecipe, default_terms
 from censreg.formula.design import Design
+from censreg.formula.implied import Implied
+from censreg.formula.known import with_known_rows, within_bounds
+from censreg.formula.layout import by_subject, countdown_advice, likely_entries
 from censreg.formula.namespace import Resolver
 from censreg.formula.nonlinear import NonlinearMean
 from censreg.formula.response import Response, read_response
 from censreg.formula.rows import RowReader, Rows
-from censreg.formula.syntax import CensCall, Expression, Parser, Term, holds_x, true_name
-from censreg.formula.terms import Terms, require_finite
+from censreg.formula.syntax import CensCall, Parser, Term, holds_x, true_name
+from censreg.formula.terms import FrozenOn, Terms, require_finite
 from censreg.formula.varying import VaryingColumns
 from censreg.numerics.scaling import Scaling
 from censreg.reading.cells import read_numbers
@@ -55,6 +58,11 @@ class Recipe:
     mean: NonlinearMean | None = None
     #: The labels of a Cox model's strata.
     strata: Any = None
+    implied: Implied = field(default_factory=Implied)
+    #: What to write instead, if a time to an event seems to be stored once per visit.
+    countdown: str | None = None
+    #: Whether the terms depend on X alone, so that its bounds can settle them.
+    settled_by_bounds: bool = True
 
     def read(self, data: Any, **options: Any) -> Rows:
         """New rows, which need no outcome. Rows with a gap are left out."""
@@ -86,6 +94,17 @@ class Recipe:
         varying = VaryingColumns.of(self.terms, self.scaling, raw, columns)
         return replace(design, exog=self.scaling.apply(raw), varying=varying)
 
+    def with_knots(self, design: Design, values: Sequence[Array]) -> tuple[Recipe, Design]:
+        """The recipe and its own design, with each spline of X set on these values of it."""
+        terms = self.terms.with_knots(values)
+        rows = Rows(design.kept, design.labels, dict(terms.columns), list(design.x), {}, {})
+        partial = _partial(terms, rows)
+        whole = _with_recorded(terms, partial, rows, design.x)
+        scaling = _scaling(whole, terms, design.weights)
+        varying = VaryingColumns.of(terms, scaling, partial, rows.columns)
+        design = replace(design, exog=scaling.apply(whole), scaling=scaling, varying=varying)
+        return replace(self, terms=terms, scaling=scaling), with_known_rows(design)
+
     def design(self, data: Any, **options: Any) -> Design:
         """The design of new rows."""
         rows = self.read(data, **options)
@@ -102,7 +121,8 @@ class Recipe:
                 raise DataError(
                     f"The fit never saw the stratum of {which_rows(unseen, rows.labels)}."
                 )
-        return self.assemble(rows, raw, whole, None, read, ["x"])
+        implied = self.implied.columns(rows.censored, read, training=False)
+        return self.assemble(rows, raw, whole, implied, read, ["x"])
 
     def _all_terms(self, keys: Sequence[str]) -> list[Terms]:
         return list(dict.fromkeys([self.terms, *(self.covariates[key].terms for key in keys)]))
@@ -112,7 +132,7 @@ class Recipe:
         rows: Rows,
         raw: Mapping[Terms, Array],
         whole: Array,
-        y: Any,
+        implied: Mapping[str, Array],
         extras: dict[str, Array],
         keys: Sequence[str],
         per_subject: bool = False,
@@ -120,9 +140,9 @@ class Recipe:
         """Standardise the raw matrices, and gather the design."""
         weights = extras.pop("weights", None)
         unit = None if weights is None else weight_unit(weights)
-        made = {r: r.apply(raw[r.terms]) for r in {self.covariates[key] for key in keys}}
+        made = {r: r.apply(raw[r.terms], implied) for r in {self.covariates[key] for key in keys}}
         design = Design(
-            y=y,
+            y=None,
             exog=self.scaling.apply(whole),
             scaling=self.scaling,
             x=tuple(rows.censored[: len(self.calls)]),
@@ -135,7 +155,9 @@ class Recipe:
             weight_unit=unit,
             per_subject=per_subject,
         )
-        return design if self.mean is None else self.mean.placed_in(design, rows.columns)
+        if self.mean is not None:
+            return self.mean.placed_in(design, rows.columns)
+        return with_known_rows(design) if self.settled_by_bounds else design
 
 
 def freeze(
@@ -148,6 +170,7 @@ def freeze(
     subset: Any = None,
     intercept: bool = True,
     start: Mapping[str, float] | None = None,
+    settled_by_bounds: bool = True,
 ) -> tuple[Recipe, Design, Response]:
     """Read the data that a model is fitted to.
 
@@ -197,45 +220,42 @@ def freeze(
         warn_of_piles(column)
     extras = _read_extras(rows)
     groups = extras.get("groups")
-    per_subject = (
-        groups is not None
-        and groups.max() + 1 < len(groups)
-        and all(
-            constant_within(np.column_stack([column.lower, column.upper]), groups).all()
-            for column in x
-        )
-    )
+    shared = by_subject(x, groups)
+    per_subject, advice = shared is not None, None
+    if shared is not None:
+        rows.censored[: len(calls)] = x = shared
+    elif groups is not None:
+        found = (countdown_advice(column, groups, table, rows.kept) for column in x)
+        advice = next(filter(None, found), None)
+    subjects = groups if per_subject else None
 
     def frozen(group: Sequence[Term], first: int = 0) -> Terms:
         used = {a: rows.columns[a] for term in group for f in term for a in f.columns}
+        possible = {}
         if any(map(holds_x, group)):
             used |= {true_name(j): _typical(column) for j, column in enumerate(x)}
-        return Terms(group, resolver.namespace, used or {"rows": rows.kept}, first)
+        for j in {j for term in group for f in term for j in f.true_values if "(" in f.code}:
+            possible[true_name(j)] = within_bounds(x[j], np.array([0.5]))[0]
+        columns = used or {"rows": rows.kept}
+        return Terms(group, resolver.namespace, columns, first, FrozenOn(possible))
 
     main = frozen(terms, int(not intercept))
     main.require_row_wise([factor for factor in main.factors if factor.true_values])
     raw = {main: _partial(main, rows)}
     whole = _with_recorded(main, raw[main], rows, x)
-    finite = np.isfinite(whole).all()
-    scaling = Scaling.of(
-        whole if finite else np.where(np.isfinite(whole), whole, 0),
-        main.names,
-        extras.get("weights"),
-    )
+    scaling = _scaling(whole, main, extras.get("weights"))
 
     def covariates(group: Sequence[Term], option: str | None) -> CovariateRecipe:
         # The default is usually the main design's own columns, which saves a second build.
-        shared = (
+        same = (
             intercept
             and option is None
             and set(group) == {term for term in terms if not holds_x(term)}
         )
-        source = main if shared else frozen(group)
+        source = main if same else frozen(group)
         if source not in raw:
             raw[source] = _partial(source, rows)
-        return CovariateRecipe.freeze(
-            source, raw[source], option, groups if per_subject else None, extras.get("weights")
-        )
+        return CovariateRecipe.freeze(source, raw[source], option, subjects, extras.get("weights"))
 
     outcome_parts = plain_outcome + [e for call in censored_outcome for _, e in call.keywords]
     recipes = {
@@ -244,6 +264,12 @@ def freeze(
     }
     if defaulted := [key for key in formulas if key not in listed]:
         recipes |= dict.fromkeys(defaulted, covariates(default_terms(terms, reader.names), None))
+    strata = pd.factorize(rows.extras["strata"], sort=True)[1] if "strata" in extras else ()
+    implied = Implied.of(x, extras.get("strata"), strata)
+    added = implied.columns(x, extras, training=True)
+    if "x" in defaulted:
+        own = raw[recipes["x"].terms]
+        recipes["x"] = recipes["x"].implying(own, added, subjects, extras.get("weights"))
     if recipes["x"].holds_outcome:
         raise FormulaError(
             "x_formula must not name the outcome: it describes X before the outcome is seen. "
@@ -262,11 +288,14 @@ def freeze(
         int(wanted.sum()) - len(rows.kept),
         rows.gaps | ({"a weight above zero": int(weightless.sum())} if weightless.any() else {}),
         response.name,
-        _likely_entries([mean.expression] if mean else main.factors, calls, rows),
+        likely_entries([mean.expression] if mean else main.factors, calls, rows),
         mean,
-        pd.factorize(rows.extras["strata"], sort=True)[1] if "strata" in extras else None,
+        strata,
+        implied,
+        advice,
+        settled_by_bounds,
     )
-    design = recipe.assemble(rows, raw, whole, None, extras, list(formulas), per_subject)
+    design = recipe.assemble(rows, raw, whole, added, extras, list(formulas), per_subject)
     if mean is not None:
         cast(NonlinearMean, design.varying).require_row_wise(design)
     return recipe, design, response
@@ -315,23 +344,12 @@ def _with_recorded(terms: Terms, partial: Array, rows: Rows, x: Sequence[Censore
     values = {f: terms.evaluate(f, data) for f in terms.factors if f.true_values}
     for factor, value in values.items():
         exact = np.logical_and.reduce([x[j].exact for j in factor.true_values])
-        require_finite(value, factor.label, rows.labels, exact)
+        numbers = np.where(value < 0, np.nan, 0) if terms.is_categorical(factor) else value
+        require_finite(numbers, factor.label, rows.labels, exact)
     with np.errstate(invalid="ignore"):
         return partial * terms.products(values, len(partial))
 
 
-def _likely_entries(
-    factors: Sequence[Expression], calls: Sequence[CensCall], rows: Rows
-) -> list[tuple[str, str]]:
-    """Columns that share an expression with X, and that no row's X falls below."""
-    found = []
-    for factor in factors:
-        for j in factor.true_values:
-            x = rows.censored[j]
-            if "entry" in dict(calls[j].keywords):
-                continue
-            for column in (rows.columns[alias] for alias in factor.columns):
-                continuous = column.dtype.kind in "if" and column.nunique() > 2
-                if continuous and (x.recorded >= column.to_numpy()).all():
-                    found.append((x.name, str(column.name)))
-    return found
+def _scaling(whole: Array, terms: Terms, weights: Array | None) -> Scaling:
+    finite = np.isfinite(whole)
+    return Scaling.of(whole if finite.all() else np.where(finite, whole, 0), terms.names, weights)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import pandas as pd
 import patsy
 
 from censreg.errors import DataError, FormulaError, listing, which_rows
+from censreg.formula.knots import knot_sample, knots_in, spline_calls
 from censreg.formula.namespace import Namespace
 from censreg.formula.syntax import Expression, Term
 from censreg.typing import Array
@@ -21,18 +22,30 @@ MAX_COLUMNS = 1_000
 MAX_CELLS = 200_000_000
 
 
+@dataclass(frozen=True)
+class FrozenOn:
+    """Values of the censored covariates that suit some factors better than the recorded ones."""
+
+    #: Values within the bounds, from which categories learn their levels.
+    possible: Mapping[str, Array] = field(default_factory=dict)
+    #: The inputs on which each spline sets its knots.
+    splines: Mapping[Expression, Any] = field(default_factory=dict)
+
+
 class _Factor(patsy.EvalFactor):
     """A factor that runs rewritten code but goes by the name that the user wrote."""
 
-    def __init__(self, expression: Expression) -> None:
+    def __init__(self, expression: Expression, frozen_on: FrozenOn) -> None:
         super().__init__(expression.code)
-        self.expression = expression
+        self.expression, self.frozen_on = expression, frozen_on
 
     def name(self) -> str:
         return self.expression.label
 
     def eval(self, memorize_state: Any, data: Any) -> Any:
         """What patsy inspects to learn the factor's kind and levels."""
+        if not memorize_state["transforms"]:
+            data = {**data, **self.frozen_on.possible}
         value = self.values(memorize_state, data)
         boxed = hasattr(value, "contrast")
         cells = value.data if boxed else value
@@ -64,7 +77,8 @@ class _Factor(patsy.EvalFactor):
 
     def memorize_chunk(self, state: Any, which_pass: int, data: Any) -> None:
         with self._explained():
-            super().memorize_chunk(state, which_pass, data)
+            sample = self.frozen_on.splines.get(self.expression)
+            super().memorize_chunk(state, which_pass, sample or data)
 
     def memorize_finish(self, state: Any, which_pass: int) -> None:
         with self._explained():
@@ -124,10 +138,12 @@ class Terms:
         namespace: Namespace,
         columns: Mapping[str, Any],
         first: int = 0,
+        frozen_on: FrozenOn | None = None,
     ) -> None:
         """`first` is 1 to leave out the intercept, and yet code the factors as if it were there."""
-        self._recipe, self.namespace = (terms, namespace, columns, first), namespace
-        description = [patsy.Term([_Factor(factor) for factor in term]) for term in terms]
+        frozen_on = frozen_on or FrozenOn()
+        self._recipe, self.namespace = (terms, namespace, columns, first, frozen_on), namespace
+        description = [patsy.Term([_Factor(f, frozen_on) for f in term]) for term in terms]
         try:
             (info,) = patsy.design_matrix_builders(
                 [description], lambda: iter([columns]), patsy.EvalEnvironment([namespace])
@@ -152,8 +168,11 @@ class Terms:
 
     def _choices(self, subterm: Any, factor: _Factor) -> list[_Piece]:
         if factor in subterm.contrast_matrices:
+            # A value of X that falls in no level has the position -1, and so gets NaN.
             matrix = subterm.contrast_matrices[factor].matrix
-            return [_Piece(factor.expression, j, column) for j, column in enumerate(matrix.T)]
+            return [
+                _Piece(factor.expression, j, np.append(c, np.nan)) for j, c in enumerate(matrix.T)
+            ]
         width = self._infos[factor.expression].num_columns
         return [_Piece(factor.expression, j, None) for j in range(width)]
 
@@ -161,6 +180,26 @@ class Terms:
     def columns(self) -> Mapping[str, Any]:
         """The columns that the terms were frozen on."""
         return self._recipe[2]
+
+    @property
+    def splines(self) -> list[Expression]:
+        """The factors that hold a spline of X."""
+        return [f for f in self.factors if self._infos[f].state["transforms"] and spline_calls(f)]
+
+    @property
+    def knots(self) -> dict[str, list[Array]]:
+        """The knots of each spline in those factors."""
+        return {factor.label: knots_in(self._infos[factor].state) for factor in self.splines}
+
+    def with_knots(self, values: Sequence[Array]) -> Terms:
+        """The same terms, with knots set on these values of each covariate; NaN has no say."""
+        *rest, frozen_on = self._recipe
+        samples = {f: knot_sample(f, self.columns, values, self.namespace) for f in self.splines}
+        return Terms(*rest, replace(frozen_on, splines=samples))  # type: ignore[arg-type, call-arg]
+
+    def undefined(self, factor: Expression, value: Array) -> Array:
+        """The rows in which a factor's value is NaN, or is no level."""
+        return value < 0 if self.is_categorical(factor) else np.isnan(value).any(axis=1)
 
     def is_categorical(self, factor: Expression) -> bool:
         """Whether a factor has levels."""
@@ -187,7 +226,7 @@ class Terms:
         cells = pd.Categorical(cells)
         known = pd.Index(info.categories, dtype=object).get_indexer(cells.categories.astype(object))
         codes = np.append(known, -1)[cells.codes]
-        if (codes < 0).any():
+        if (codes < 0).any() and not factor.true_values:
             raise DataError(
                 f"{factor.label} holds {listing(cells[codes < 0].unique())}, not among the "
                 f"levels of the fit: {listing(info.categories, 12)}."
@@ -244,8 +283,8 @@ def require_finite(values: Array, label: str, labels: Any, among: Array | None =
         if bad.any():
             raise DataError(
                 f"{label} is infinite or undefined (inf or NaN) "
-                f"in {which_rows(bad, labels)}. Correct or "
-                "remove those rows; a logarithm, for one, needs values above zero."
+                f"in {which_rows(bad, labels)}. Correct or remove those rows; a logarithm, for "
+                "one, needs values above zero, and categories need edges that span the values."
             )
 
 

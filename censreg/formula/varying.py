@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from censreg.formula.syntax import true_name
 from censreg.formula.terms import Terms
 from censreg.numerics.scaling import Scaling
 from censreg.typing import Array
+
+if TYPE_CHECKING:
+    from censreg.formula.design import Design
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +68,73 @@ class VaryingColumns:
         """Whether X appears only as itself, alone or times other columns."""
         return all(f.code.isidentifier() for f in self.terms.factors if f.true_values)
 
+    def holds_bare_values(self, count: int) -> bool:
+        """Whether each of so many covariates is a column by itself."""
+        pieces = [self.terms.pieces[j] for j in self.positions]
+        return {p[0].factor.code for p in pieces if len(p) == 1} >= set(
+            map(true_name, range(count))
+        )
+
+    def holding(self, number: int) -> VaryingColumns:
+        """Those of the columns that hold one of the covariates."""
+        own = [
+            i
+            for i, j in enumerate(self.positions)
+            if any(number in piece.factor.true_values for piece in self.terms.pieces[j])
+        ]
+        multipliers = tuple(self.multipliers[i] for i in own)
+        return replace(self, positions=self.positions[own], multipliers=multipliers)
+
+    @property
+    def factors_beside(self) -> list[Array]:
+        """The observed values that multiply X in some column."""
+        return [factor for factor in self.multipliers if factor is not None]
+
+    def width(self, number: int) -> int:
+        """How many functions of one covariate alone the columns hold."""
+        pieces = (self.terms.pieces[j] for j in self.positions)
+        return (
+            len(
+                {
+                    (p.factor, p.column)
+                    for ps in pieces
+                    for p in ps
+                    if p.factor.true_values == [number]
+                }
+            )
+            or 1
+        )
+
+    def axes(self, design: Design) -> list[Array]:
+        """For each covariate, the scale along which its terms are a line if they are simple."""
+        found = []
+        for number, x in enumerate(design.x):
+            own = self.holding(number)
+            alone = [j for j, factor in zip(own.positions, own.multipliers) if factor is None]
+            found.append(design.exog[:, alone[0]] if alone else x.recorded)
+        return found
+
+    def averaged(self, design: Design, values: Sequence[Array]) -> tuple[Design, Any]:
+        """The design with its columns averaged over values of X, and the columns at those."""
+        nodes, exog = self.at(np.arange(len(design)), values), design.exog.copy(order="F")
+        for j, column in zip(self.positions, nodes):
+            exog[:, j] = np.where(design.complete, exog[:, j], column.mean(axis=0))
+        return replace(design, exog=exog), dict(zip(self.positions, nodes))
+
+    def effects(self, coefficients: Array, nodes: Any, count: int) -> list[Array]:
+        """For each of so many covariates, its columns' part of the predictor at the `nodes`."""
+        return [
+            sum(coefficients[j] * nodes[j] for j in self.holding(k).positions) for k in range(count)
+        ]
+
+    def variance_growth(self, coefficients: Array, nodes: Any, weights: Array) -> Array:
+        """The gradient of the log of the predictor's mean variance over the `nodes`."""
+        spread = sum(coefficients[j] * column for j, column in nodes.items())
+        spread = (spread - spread.mean(axis=0)) * weights
+        slopes = np.zeros(len(coefficients))
+        slopes[self.positions] = [np.vdot(spread, column) for column in nodes.values()]
+        return 2 * slopes / max(slopes @ coefficients, 1e-300)
+
     def needs_positive(self, number: int, values: Sequence[Array]) -> bool:
         """Whether some term, such as a logarithm, is undefined where a covariate is negative."""
         trial = [(-np.abs(v) - 1 if j == number else v)[None, :1] for j, v in enumerate(values)]
@@ -74,8 +144,9 @@ class VaryingColumns:
 
     def kinks(self, near: Array) -> list[Array]:
         """Values of X at which some column jumps or bends; `near` is a nonzero one for each row."""
-        codes = {code for factor in self.terms.factors for code in kinks.switches(factor)}
-        return [kinks.root(c, self.terms.namespace, self.companions, near) for c in sorted(codes)]
+        namespace = self.terms.namespace
+        codes = {code for f in self.terms.factors for code in kinks.switches(f, namespace)}
+        return [kinks.root(code, namespace, self.companions, near) for code in sorted(codes)]
 
     def at(self, rows: Array, x: Sequence[Array], strict: bool = True) -> list[Array]:
         """Each column at the values `x`, one array (nodes, rows) per censored covariate."""
@@ -87,12 +158,14 @@ class VaryingColumns:
             factor: data[factor.code][:, None]
             if factor.code in data
             else self.terms.evaluate(factor, data)
-            for factor in self.terms.factors
+            for factor in dict.fromkeys(
+                p.factor for j in self.positions for p in self.terms.pieces[j]
+            )
             if factor.true_values
         }
-        for factor, value in values.items():
-            if strict and factor.code not in data and np.isnan(value).any():
-                where = x[factor.true_values[0]].ravel()[np.isnan(value).any(axis=1)][0]
+        for factor, value in values.items() if strict else ():
+            if factor.code not in data and (bad := self.terms.undefined(factor, value)).any():
+                where = x[factor.true_values[0]].ravel()[bad][0]
                 raise FormulaError(
                     f"{factor.label} is undefined at {where:.4g}, a value that the law of X "
                     "allows. If X is positive, use a positive law such as x_model='lognormal'; "

@@ -11,7 +11,7 @@ import pandas as pd
 from censreg.censored import Censored
 from censreg.errors import ConvergenceError, OptionError, require_choice
 from censreg.formula.design import Covariates
-from censreg.imputers.clock import Clock
+from censreg.imputers.clock import Clock, fixed_by
 from censreg.imputers.learners import SurvivalLearner, is_survival_estimator
 from censreg.laws import NAMED, Law
 from censreg.laws.cox import StepLaw, Strata
@@ -20,7 +20,7 @@ from censreg.likelihood.fitted_law import fit_law
 from censreg.numerics.distributions import expit, log_expit
 from censreg.numerics.factors import IndexedFactor, Linear
 from censreg.numerics.louis import Likelihood, point_block
-from censreg.numerics.newton import inverse_information, maximize
+from censreg.numerics.newton import NoMaximumError, inverse_information, maximize
 from censreg.outcomes.binary import Logistic
 from censreg.typing import Array
 
@@ -65,6 +65,22 @@ class StepCensoring(CensoringModel):
 
     def adjustment(self, time: Array, z: Array, loads: Array) -> Array:
         return self.law.hazard_influence(self.law.steps(time, z, "left"), z, loads)
+
+
+class KnownCensoring(CensoringModel):
+    """The covariates fix the censoring time, so a row that is seen was certain to be."""
+
+    name = description = "fixed by the covariates"
+    table = pd.DataFrame()
+
+    def __init__(self, n: int) -> None:
+        self.n = n
+
+    def log_survival(self, time: Array, z: Array) -> Array:
+        return np.zeros(time.shape)
+
+    def adjustment(self, time: Array, z: Array, loads: Array) -> Array:
+        return np.zeros((self.n, len(loads)))
 
 
 class ParametricCensoring(CensoringModel):
@@ -179,10 +195,19 @@ def fit_censoring(
 ) -> CensoringModel:
     """Fit a `c_model`."""
     check_censoring_model(model)
+    censored = clock.censored
+    if model not in ("km", "logistic") and fixed_by(
+        clock.time[censored], covariates.matrix[censored]
+    ):
+        return KnownCensoring(len(weights))
     if is_survival_estimator(model):
         return LearnedCensoring(model, clock, covariates, weights)
     if model in ("cox", "km") or not clock.censored.any():
-        return StepCensoring(clock, covariates, weights, cox=model != "km")
+        try:
+            return StepCensoring(clock, covariates, weights, cox=model != "km")
+        except NoMaximumError:
+            # The partial likelihood rises for ever only if the covariates order the times.
+            return KnownCensoring(len(weights))
     if model != "logistic":
         return ParametricCensoring(model, clock, covariates, weights)
     if covariates.holds_outcome:

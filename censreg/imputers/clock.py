@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,9 @@ from censreg.typing import Array, Value
 
 #: With no more distinct censoring values than this, they are fixed limits.
 MAX_FIXED_LIMITS = 10
+#: Covariates that explain this share of the variance of the censoring time are taken to fix it.
+#: A Cox model would then have hazard ratios of over 200 for one standard deviation.
+_FIXED = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +60,11 @@ class Clock:
     @cached_property
     def time(self) -> Array:
         """When each row was seen or censored."""
-        time = self.time_at(self.x.bound)
+        return self.reading(self.x.bound)
+
+    def reading(self, values: Array) -> Array:
+        """`time_at`, for a value in every row, with equal times kept equal."""
+        time = self.time_at(values)
         if self.x.entry is None:
             return time
         # Subtraction leaves rounding noise, which would break the ties of a fixed follow-up.
@@ -93,3 +100,88 @@ class Clock:
                 f"method={method!r} needs random censoring, but {self.x.name} is censored only at "
                 "fixed limits. Use method='complete_case', or 'mle' with a law for X."
             )
+
+
+@dataclass(frozen=True, eq=False)
+class FollowUp:
+    """Censoring on one side, for any mix of bounds.
+
+    A row that is not censored was followed until its X. That is known only roughly in a bracket.
+    Nor do data say whether an X that ties with a censoring time came before it.
+    """
+
+    clock: Clock
+    censored: Array
+    #: The first and last times until which each row may have been followed.
+    earliest: Array
+    latest: Array
+
+    @classmethod
+    def sides(cls, x: Censored) -> list[FollowUp]:
+        """One for each side on which some row has an open end."""
+        found, lower = [], np.where(x.open_below, -np.inf, x.lower)
+        for sign, censored, near, far in (
+            (1, x.right, lower, x.upper),
+            (-1, x.open_below, x.upper, lower),
+        ):
+            if censored.any():
+                clock = Clock(x, sign)
+                near, far = clock.reading(near), clock.reading(far)
+                earliest = np.where(x.exact, np.nextafter(near, -np.inf), near)
+                latest = np.where(censored | x.exact, near, np.nextafter(far, -np.inf))
+                found.append(cls(clock, censored, earliest, latest))
+        return found
+
+    @cached_property
+    def informative(self) -> Array:
+        """The rows that were censored while some other row was followed further."""
+        return self.censored & (self.earliest < self.earliest.max())
+
+    @cached_property
+    def ambiguous(self) -> bool:
+        """Whether it is unknown, of some row, if it was still followed at some censoring time."""
+        times = np.sort(self.earliest[self.informative])
+        first, last = (np.searchsorted(times, t, "right") for t in (self.earliest, self.latest))
+        return bool((first != last).any())
+
+    def with_limits(self) -> FollowUp:
+        """Every row followed to its own limit, if the data give that in exact rows too."""
+        x = self.clock.x
+        if x.limit is None or x.side is None or not np.isfinite(x.limit).all():
+            return self
+        limits = self.clock.reading(x.limit)
+        # Some files fill the column with the value itself, or with anything, in exact rows.
+        if np.mean((limits > self.latest)[~self.censored]) < 0.9 or np.ptp(limits) == 0:
+            return self
+        return FollowUp(self.clock, np.ones(len(x), bool), limits, limits)
+
+    def at_strictest_limit(self, x: Censored) -> Censored:
+        """Bounds with every row censored on this side at the first time that any row is."""
+        known = self.with_limits()
+        time = known.earliest[known.censored].min()
+        hidden, limit = self.latest >= time, self.clock.value_at(np.full(len(x), time))
+        if self.clock.sign > 0:
+            lower, upper = np.minimum(x.lower, limit), np.inf
+        else:
+            lower, upper = -np.inf, np.maximum(x.upper, limit)  # type: ignore[assignment]
+        return replace(
+            x,
+            lower=np.where(hidden, lower, x.lower),
+            upper=np.where(hidden, upper, x.upper),
+            limit=None,
+        )
+
+
+def fixed_by(times: Array, z: Array) -> bool:
+    """Whether covariates all but fix the times at which some rows were censored.
+
+    So it is with a closing date and the date of enrolment, or with a limit for each batch.
+    """
+    if z.shape[1] == 1 or len(times) < 3 or np.ptp(times) == 0:
+        return False
+    one_sign = (times > 0).all() or (times < 0).all()
+    scales = np.column_stack([times, np.log(np.abs(times))] if one_sign else [times])
+    scales = scales - scales.mean(axis=0)
+    slopes, _, rank, _ = np.linalg.lstsq(z.T @ z, z.T @ scales, rcond=1e-10)
+    left = np.square(scales - z @ slopes).sum(axis=0) / max(len(times) - rank, 1)
+    return len(times) > rank + 1 and bool((left < (1 - _FIXED) * scales.var(axis=0, ddof=1)).any())

@@ -12,7 +12,7 @@ from sklearn.base import TransformerMixin
 from censreg.censored import Censored
 from censreg.errors import DataError, NotApplicableError, OptionError, require_choice
 from censreg.formula.design import Covariates
-from censreg.imputers.censoring_models import fit_censoring
+from censreg.imputers.censoring_models import KnownCensoring, fit_censoring
 from censreg.imputers.clock import Clock
 from censreg.imputers.columns import CensoredColumns
 from censreg.typing import Array
@@ -88,7 +88,7 @@ class CensoringWeighter(TransformerMixin, CensoredColumns):
         self._side, self._cap = x.side, np.inf
         self.c_model_ = fit_censoring(self.c_model, clock, covariates, weights)
         self._marginal = None
-        if self.stabilize:
+        if self.stabilize and not isinstance(self.c_model_, KnownCensoring):
             kind = "logistic" if self.c_model == "logistic" else "km"
             intercept = Covariates.of(np.empty((len(x), 0)), [])
             self._marginal = fit_censoring(kind, clock, intercept, weights)

@@ -40,7 +40,7 @@ class Joint(Likelihood):
         self.factor = outcome.factor(design, varying=True)
         if warp is not None:
             self.factor = Warped(self.factor, warp)
-        self.censored = rows = np.flatnonzero(~design.complete & (weights != 0))
+        self.censored = rows = np.flatnonzero(~design.exact & (weights != 0))
         if (
             terms.follow(design)
             and outcome.quadratic

@@ -23,6 +23,7 @@ METHODS = {
     "acc": ("aipw", "ACC"),
     "macc": ("aipw", "MACC"),
     "augmented": ("augmented", "Augmented"),
+    "tail_free": ("tail_free", "TailFree"),
     "sparcc": ("sparcc", "SPARCC"),
     "cmi": ("cmi", "CMI"),
     "mi": ("mi", "MI"),

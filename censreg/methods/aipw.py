@@ -13,15 +13,15 @@ import numpy as np
 
 from censreg.errors import ConvergenceError, NotApplicableError, OptionError, require_choice
 from censreg.formula.design import Design
-from censreg.imputers.censoring_models import LogisticCensoring, marginal_censoring
+from censreg.imputers.censoring_models import KnownCensoring, LogisticCensoring, marginal_censoring
 from censreg.imputers.clock import Clock
 from censreg.imputers.weighter import CensoringWeighter
 from censreg.likelihood.choice import design_law
 from censreg.likelihood.fitted_law import FittedLaw, fit_law
 from censreg.likelihood.law_terms import LawTerms
 from censreg.likelihood.search import complete_case_fit
-from censreg.methods.control_variates import sharpen
-from censreg.methods.ipw import IPW, weighted_estimate
+from censreg.methods.control_variates import affordable, sharpen
+from censreg.methods.ipw import IPW, unweighted, weighted_estimate
 from censreg.numerics.louis import Evaluation, features_at
 from censreg.outcomes.base import OrdinaryFit, Outcome
 from censreg.results.estimate import Estimate, Inference
@@ -112,6 +112,15 @@ class AIPW(IPW):
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:
         (x,), covariates, weighter = design.x, design.covariates["x"], self.weighter()
         estimate, fit = self.base(design, weighter)
+        if isinstance(weighter.c_model_, KnownCensoring):
+            return unweighted(self, design, inference)
+        sampling = (inference or Inference.of(design)).sampling
+        estimate.method, estimate.corrected = self.name, self.options.guarantee
+        if self.options.guarantee and affordable(sampling) < len(fit.coefficients):
+            estimate.notes.append(
+                f"There are too few groups to fit the added term, so it is left out. This method assumes {self.assumption}."
+            )
+            return estimate
         law = design_law(self.options.x_model, design, working=True)
         working = fit_law(law, x, covariates, design.law_weights)
         horizon, p = self.horizon(design, Clock.of(x, "")), len(fit.coefficients)
@@ -137,12 +146,12 @@ class AIPW(IPW):
         influence = influence if known else term
         assert base is not None and influence is not None
         if self.options.guarantee:
-            shift, influence = sharpen(design, base, influence, fit.leverage)
+            shift, influence, _ = sharpen(design, sampling, base, influence)
             estimate.params = estimate.params + shift
         else:
             estimate.params, influence = self._solve(fit, shapes, term_at)
             influence = base + influence
-        estimate.method, estimate.influence = self.name, influence if known else None
+        estimate.influence = influence if known else None
         estimate.laws["x"] = working
         estimate.notes.append(f"This method assumes {self.assumption}.")
         return estimate
@@ -222,7 +231,7 @@ class MACC(AIPW):
         estimate = Estimate(
             self.name, fit.coefficients, design.scaling, fit.influence, len(design), fit.shapes
         )
-        estimate.laws["c"] = weighter.c_model_
+        estimate.laws["c"], estimate.leverage = weighter.c_model_, fit.leverage
         return estimate, fit
 
     def log_base_weight(self, weighter: CensoringWeighter, time: Array, z: Array) -> Array:

@@ -2,30 +2,83 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
-
-from censreg.errors import NotApplicableError, OptionError
+from censreg.errors import CensregError, OptionError
 from censreg.formula.design import Design
-from censreg.imputers.clock import Clock
-from censreg.likelihood.fitted_law import fit_law
-from censreg.likelihood.search import ENOUGH_PER_COEFFICIENT, closed_rows_suffice, complete_case_fit
+from censreg.likelihood.rough import rough_law
 from censreg.methods import model_class
-from censreg.methods.augmented import J_LEVEL, augment
-from censreg.methods.base import Model, Problem, ordinary_estimate
-from censreg.outcomes.base import OrdinaryFit, Outcome
+from censreg.methods.augmented import augment, require_free_of_outcome
+from censreg.methods.base import Model, Problem
+from censreg.methods.censoring_test import FollowUps
+from censreg.methods.changes import is_curved_trajectory
+from censreg.methods.complete_case import require_exact_rows, robust_complete_cases
+from censreg.methods.dependent import (
+    at_strictest_limits,
+    covering_weighted_fit,
+    enough_left,
+    said_strictest,
+    said_uncovered,
+)
+from censreg.methods.form_test import MEAN_IS_RIGHT
+from censreg.methods.tail_free import tail_free
+from censreg.outcomes.base import Outcome
 from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Array
 
-_NO_LAW = "It assumes no law for X, only that censoring is "
-#: The share of X past every bracket up to which the spline's tail is trusted.
+#: The share of X past every bracket up to which the data show its whole law.
 _MOST_UNSEEN = 0.2
 
 
+def _bracketed(design: Design) -> bool:
+    return any((x.interval & ~x.open_below & ~design.complete).any() for x in design.x)
+
+
+def _spanned_trajectory(outcome: Outcome, design: Design) -> bool:
+    if not (outcome.models_groups and _bracketed(design) and is_curved_trajectory(design)):
+        return False
+    law, z = rough_law(design, 0), design.covariates["x"].matrix
+    return law is not None and law.mass_beyond(design.x[0], z, design.law_weights) < _MOST_UNSEEN
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One line of the default's table."""
+
+    #: Whether the line applies, given the outcome, the design and the options named.
+    applies: Callable[[Outcome, Design, dict[str, Any]], bool]
+    method: str
+    because: str
+
+
+#: The first line that applies decides. The manual's page on choosing a method shows the same table.
+RULES = (
+    Rule(lambda outcome, design, _: bool(design.complete.all()), "complete_case", ""),
+    Rule(
+        lambda outcome, design, _: not outcome.complete_cases_valid,
+        "mle",
+        "with after(), leaving out subjects would select on the outcome",
+    ),
+    Rule(
+        lambda outcome, design, _: len(design.x) == 1 and not _bracketed(design),
+        "augmented",
+        "each value of one covariate is either known or has an open end",
+    ),
+    Rule(lambda outcome, design, options: "x_model" in options, "mle", "you named a law for X"),
+    Rule(
+        lambda outcome, design, _: _spanned_trajectory(outcome, design),
+        "mle",
+        "a curved trajectory needs the censored subjects' levels, and the brackets span X",
+    ),
+    Rule(lambda *_: True, "tail_free", "there are closed brackets, or several censored covariates"),
+)
+
+
 class Auto(Model):
-    """Runs a method that stays right whatever the tail of X, wherever exact rows allow one.
+    """Runs a method that rests on the model as written, and never on the unseen tail of X.
 
     An option is passed on to the method chosen, and is an error if that has no use for it.
     """
@@ -36,143 +89,111 @@ class Auto(Model):
     assumption = "that of the method which it chose"
 
     def __init__(self, problem: Problem, **options: Any) -> None:
-        super().__init__(problem, **options)
-        method, self.reason = choose(self.outcome, self.design)
-        cls = model_class(method)
+        options = {key: value for key, value in options.items() if value is not None}
+        self.rule = next(r for r in RULES if r.applies(problem.outcome, problem.design, options))
+        cls = model_class(self.rule.method)
         for option in set(options) - set(cls.defaults):
             remedy = "method='ipw'" if option == "c_formula" else "method='mle'"
             raise OptionError(
-                f"{option}= does not apply: method='auto' runs {method!r} on these data, which "
+                f"{option}= does not apply: method='auto' runs {cls.name!r} on these data, which "
                 f"has no use for it. Remove it, or name {remedy}."
             )
-        #: The model that the pattern of censoring calls for.
-        self.chosen = cls(problem, **options)
-        if method == "mle" and "x_model" not in options:
-            self._avoid_a_long_tail(self.chosen, options)
+        #: The likelihood, if the rule calls for it.
+        self.likelihood = cls(problem, **options) if cls.name == "mle" else None
+        super().__init__(self.likelihood.problem if self.likelihood else problem, **options)
 
-    def _avoid_a_long_tail(self, whole: Any, options: dict[str, Any]) -> None:
-        """Leave out the outcomes of open-ended rows, if much of X lies past every bracket."""
-        design = self.design
-        if len(design.x) > 1 or not closed_rows_suffice(self.outcome, design):
-            return
-        (x,), covariates, law = design.x, design.covariates["x"], whole.joint.law
-        fitted = fit_law(law, x, covariates, design.law_weights, tolerance=0.1)
-        unseen = fitted.mass_beyond(x, covariates.matrix, design.law_weights)
-        if unseen > _MOST_UNSEEN:
-            self.chosen = type(whole)(self.problem, **options, x_model=law, open_ended="bounds")
-            self.reason = (
-                f"{_likelihood(design)} About {unseen:.0%} of X lies past every bracket, so rows "
-                "with an open end inform only that law, and nothing rests on its tail. "
-                "method='mle' would use their outcomes too."
-            )
+    def place_knots(self) -> None:
+        if self.likelihood is None:
+            super().place_knots()
 
-    def run(self, design: Design, inference: Inference | None) -> Estimate:
-        if design.complete.all():
-            return self.chosen.run(design, inference)
-        return self.estimate(design, inference)
+    def fitted_values(self) -> list[Array]:
+        return model_class(self.rule.method).fitted_values(self)
 
-    def replicate(self, estimate: Estimate, counts: Array) -> Array:
-        same = estimate.method == self.chosen.name
-        model = self.chosen if same else model_class(estimate.method)(self.problem)
-        return model.replicate(estimate, counts)
+    def check_data(self) -> None:
+        if self.rule.method == "augmented":
+            require_exact_rows(self.design, self.name)
+        if self.likelihood is None:
+            require_free_of_outcome(self.design, self.name)
 
-    def estimate(self, design: Design, inference: Inference | None) -> Estimate:
-        if self.chosen.name != "augmented":
-            estimate = self.chosen.estimate(design, inference)
-            estimate.notes[0] = self.reason
-            return estimate
-        complete = complete_case_fit(self.outcome, design)
-        estimate = augment(complete, inference)
-        if "censoring" not in estimate.tests:
-            estimate.method = "complete_case"
-            estimate.notes.append(_complete_cases("too few rows are censored to add anything"))
-        elif estimate.tests["censoring"].pvalue >= J_LEVEL:
-            estimate.notes.append(self.reason)
-        else:
-            estimate = replace(_covering_both(complete, inference), tests=estimate.tests)
+    def uncensored(self, design: Design, inference: Inference | None) -> Estimate:
+        estimate = super().uncensored(design, inference)
+        estimate.method = "complete_case"
         return estimate
 
+    def estimate(self, design: Design, inference: Inference | None) -> Estimate:
+        assert inference is not None
+        follow = FollowUps(self.outcome, design, inference.sampling)
+        if self.likelihood is not None:
+            estimate = self.likelihood.estimate(design, inference)
+        elif self.recipe.countdown is not None and self.rule.method == "augmented":
+            # The visits' times are inside X, where they would pass for censoring that follows Y.
+            return self._said(self._plain(design, inference), f"It assumes {MEAN_IS_RIGHT}.")
+        elif follow.refuted:
+            estimate = self._despite_dependence(follow, inference)
+        elif self.rule.method == "augmented":
+            estimate = augment(follow, inference)
+        else:
+            estimate = self._plain(design, inference, changes=True)
+        if self.outcome.complete_cases_valid:
+            follow.record(estimate)
+        return self._said(estimate)
 
-def choose(outcome: Outcome, design: Design) -> tuple[str, str]:
-    """The method for a pattern of censoring, and the reason in plain words."""
-    exact, p = int(design.complete.sum()), design.exog.shape[1]
-    if exact == len(design):
-        return "complete_case", ""
-    if not outcome.complete_cases_valid:
-        return "mle", (
-            "method='auto' ran the likelihood with a flexible law for the time of the switch, "
-            "because leaving out subjects would select on the outcome. It assumes that visits are "
-            "independent of that time, and that the law is flexible enough."
+    def _said(self, estimate: Estimate, more: str = "") -> Estimate:
+        reason = f"method='auto' chose {estimate.method!r}, because {self.rule.because}. {more}"
+        estimate.notes.insert(0, reason.strip())
+        return estimate
+
+    def _plain(
+        self, design: Design, inference: Inference | None, changes: bool = False
+    ) -> Estimate:
+        """The rule's method with no augmentation; complete cases if that cannot be had."""
+        if self.rule.method == "augmented":
+            return robust_complete_cases(self.outcome, design, inference)
+        try:
+            return tail_free(self.outcome, design, inference, changes)
+        except CensregError as error:
+            with suppress(CensregError):
+                estimate = robust_complete_cases(self.outcome, design, inference)
+                estimate.notes.insert(
+                    0,
+                    f"These are complete cases, as 'tail_free' could not be fitted. {error} They "
+                    f"assume {MEAN_IS_RIGHT}, and that censoring is unrelated to the outcome.",
+                )
+                return estimate
+            raise
+
+    def _despite_dependence(self, follow: FollowUps, inference: Inference) -> Estimate:
+        """The fit at the strictest limits if they are known or it is the narrower, or a wider one."""
+        design, found, failure = follow.design, [], None
+        if enough_left(design, strict := at_strictest_limits(design)):
+            with suppress(CensregError):
+                found.append(said_strictest(self._plain(strict, inference)))
+        if not (found and follow.limits_known):
+            estimate = self._plain(design, inference)
+            try:
+                found.append(covering_weighted_fit(estimate, follow))
+            except CensregError as error:
+                failure = error
+        if not found:
+            return said_uncovered(estimate, str(failure))
+        held = design.varying.positions
+        return min(
+            found, key=lambda e: np.diag(inference.covariance(e)[0] + e.widening)[held].sum()
         )
-    if outcome.models_groups and not design.per_subject:
-        return "complete_case", _complete_cases("X varies by visit").replace("'mle'", "'mi'")
-    x, enough = design.x[0], exact >= ENOUGH_PER_COEFFICIENT * p
-    if len(design.x) == 1 and x.side is not None:
-        if not enough:
-            raise NotApplicableError(
-                f"Only {exact} of {len(design)} rows of {x.name} are exact, and a fit that assumes "
-                f"no law for X needs {ENOUGH_PER_COEFFICIENT * p}. Use method='mle', which assumes "
-                "one, or censreg.bounds, which gives a range without one."
-            )
-        if not Clock.of(x, "").fixed:
-            return "augmented", (
-                "method='auto' ran the augmented complete case, because censoring is random and on "
-                f"one side. {_NO_LAW}independent of X and the outcome, given the other covariates."
-            )
-        return "complete_case", _complete_cases(
-            "censoring is at fixed limits, beyond which rows say nothing more without a law"
+
+    def replicate(self, estimate: Estimate, counts: Array) -> Array:
+        if self.likelihood is not None:
+            return self.likelihood.replicate(estimate, counts)
+        design = (
+            at_strictest_limits(self.design)
+            if "strictest_limits" in estimate.details
+            else self.design
         )
-    brackets = any(x.side is None and x.interval.any() for x in design.x)
-    if enough and (exact > len(design) / 2 or not brackets):
-        return "complete_case", _complete_cases("enough rows are exact")
-    open_ended = 1 - design.closed.mean()
-    tail = f" The {open_ended:.0%} of rows with an open end lean on its tail, which is unseen."
-    return "mle", _likelihood(design) + (tail if open_ended else "")
-
-
-def _likelihood(design: Design) -> str:
-    exact = int(design.complete.sum())
-    few = {0: "no row is", 1: "only one row is"}.get(exact, f"only {exact:,} rows are")
-    return (
-        f"method='auto' ran the likelihood with a flexible law for X, because {few} exact"
-        f"{' in every covariate' * (len(design.x) > 1)}. It assumes that the bounds were set "
-        "independently of X, and that the law is flexible enough."
-    )
-
-
-def _complete_cases(because: str) -> str:
-    return (
-        f"method='auto' ran complete cases, because {because}. {_NO_LAW}unrelated to the outcome. "
-        "method='mle' would use the censored rows too, and be more precise, by assuming a law "
-        "for X beyond what is seen."
-    )
-
-
-def _covering_both(complete: OrdinaryFit, inference: Inference | None) -> Estimate:
-    """Complete cases, with a covariance that also covers the fit weighted on the outcome."""
-    # Only this rare branch needs scikit-learn, which is slow to import.
-    from censreg.imputers.weighter import CensoringWeighter
-    from censreg.methods.ipw import weighted_estimate
-
-    outcome, design = complete.outcome, complete.design
-    covariates = Clock.of(design.x[0], "").with_entry(design.covariates["c"])
-    columns = outcome.summaries(design, covariates)
-    covariates = covariates.extended(np.column_stack(list(columns.values())), list(columns))
-    weighted = weighted_estimate(outcome, design, covariates, CensoringWeighter())[0]
-    estimate = ordinary_estimate("complete_case", complete)
-    gap = weighted.params - estimate.params
-    assert weighted.influence is not None
-    # The weighted fit is noisy, so a small gap does not mean that the bias is small.
-    noise = (inference or Inference()).sampling.covariance(weighted.influence)
-    estimate.widening = np.outer(gap, gap) + noise
-    estimate.model_covariance = estimate.llf = None
-    both = {"complete cases": estimate.params, "weighted on the outcome": weighted.params}
-    estimate.tables["The two estimates that the intervals cover"] = design.scaling.frame(both)
-    estimate.notes += [
-        "method='auto' ran complete cases with wider intervals, because the data show that "
-        "censoring is related to the outcome. If it follows X, complete cases are right; if it "
-        "follows the outcome, weighting is; the intervals cover either.",
-        "No data can tell which. If you know why rows were censored, use method='complete_case', "
-        "or method='ipw' with the outcome in c_formula.",
-    ]
-    return estimate
+        design = design.reweighted(counts)
+        if estimate.method == "augmented":
+            return augment(
+                FollowUps(self.outcome, design, Inference.of(design).sampling), None
+            ).params
+        if estimate.method == "tail_free":
+            return tail_free(self.outcome, design, None, "changes" in estimate.tests).params
+        return robust_complete_cases(self.outcome, design, None).params

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, ClassVar
@@ -58,14 +58,25 @@ class Model(ABC):
         self.recipe, self.design, self.outcome = problem.recipe, problem.design, problem.outcome
         self.options = SimpleNamespace(**(self.defaults | options))
         self.check_options()
+        if self.recipe.terms.splines and not self.design.complete.all():
+            self.place_knots()
         if not self.design.complete.all():
             if len(self.design.x) > 1 and not self.several:
                 raise NotApplicableError(
                     f"method={self.name!r} takes one censored covariate, not {len(self.design.x)}. "
-                    "Use 'auto', 'complete_case', 'mle', 'cmi', 'mi' or 'bayes'."
+                    "Use 'auto', 'tail_free', 'complete_case', 'mle', 'cmi', 'mi' or 'bayes'."
                 )
             self.outcome.check_method(self.name, self.design)
             self.check_data()
+
+    def place_knots(self) -> None:
+        """Set the knots of each spline of X on the values that the method fits."""
+        self.recipe, self.design = self.recipe.with_knots(self.design, self.fitted_values())
+        self.problem = replace(self.problem, recipe=self.recipe, design=self.design)
+
+    def fitted_values(self) -> list[Array]:
+        """A typical value of each covariate in each row; NaN where the method has no use for one."""
+        return [np.where(self.design.complete, x.recorded, np.nan) for x in self.design.x]
 
     def check_options(self) -> None:  # noqa: B027
         """Refuse a bad value of one of the method's options."""
@@ -82,8 +93,9 @@ class Model(ABC):
 
     def uncensored(self, design: Design, inference: Inference | None) -> Estimate:
         """Fit a design in which no row is censored."""
-        estimate = ordinary_estimate(self.name, self.outcome.fit(design))
-        estimate.notes.append("No covariate is censored, so this is the ordinary fit.")
+        estimate = ordinary_estimate(self.name, self.outcome.fit(design), corrects=False)
+        cause = "No covariate is censored" if design.exact.all() else "Every row's terms are known"
+        estimate.notes.append(f"{cause}, so this is the ordinary fit.")
         return estimate
 
     def run(self, design: Design, inference: Inference | None) -> Estimate:
@@ -116,6 +128,8 @@ class Model(ABC):
                 "would add only noise. Leave cov_type out, or bootstrap method='mle'."
             )
         estimate = self.run(self.design, inference)
+        if self.recipe.countdown is not None:
+            estimate.notes.append(f"Warning: {self.recipe.countdown}")
         if estimate.final_covariance is not None:
             (kind, covariance), df = estimate.final_covariance, estimate.df
         elif (kind := inference.resolve(estimate)) == "bootstrap":
@@ -155,7 +169,12 @@ class Model(ABC):
         if "x" in estimate.laws:
             return estimate.laws["x"]
         # The coefficients owe nothing to this law; only a censored row's prediction does.
-        return model_class("mle")(self.problem).run(self.design, Inference()).laws["x"]
+        try:
+            model = model_class("mle")(self.problem)
+        except NotApplicableError:
+            # The outcome cannot inform the law, so the bounds alone must.
+            model = model_class("cmi")(self.problem)
+        return model.estimate(model.design, Inference()).laws["x"]
 
     def require_entry_declared(self) -> None:
         """A method that uses a law must know whether rows were selected on X."""
@@ -209,8 +228,10 @@ class Model(ABC):
         return f"<censreg {self.outcome.name} model: {self.name}, {self.formula!r}>"
 
 
-def ordinary_estimate(method: str, fit: OrdinaryFit, influence: bool = True) -> Estimate:
-    """An ordinary fit, reported as statsmodels would report it."""
+def ordinary_estimate(
+    method: str, fit: OrdinaryFit, influence: bool = True, corrects: bool = True
+) -> Estimate:
+    """An ordinary fit, reported as statsmodels would; it `corrects` a sandwich's intervals."""
     outcome, p = fit.outcome, len(fit.coefficients)
     covariance, shapes = outcome.classical(fit)
     return Estimate(
@@ -221,6 +242,7 @@ def ordinary_estimate(method: str, fit: OrdinaryFit, influence: bool = True) -> 
         len(fit.rows),
         shapes,
         model_covariance=covariance,
+        leverage=fit.leverage if influence and corrects else None,
         with_shapes=(fit.bread, fit.evaluation.scores(fit.bread))
         if outcome.name == "aft"
         else None,

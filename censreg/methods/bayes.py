@@ -15,9 +15,9 @@ from censreg.formula.design import Design
 from censreg.laws.dirichlet import DirichletGrid, DirichletMixture
 from censreg.likelihood.model import check_laws
 from censreg.likelihood.search import usable_complete_cases
-from censreg.methods.base import Model
 from censreg.methods.law_check import check_law, likelihood_estimate
 from censreg.methods.samplers import Gibbs, Marginal
+from censreg.methods.whole_likelihood import WholeLikelihood
 from censreg.numerics.chains import effective_size, r_hat
 from censreg.numerics.factors import Nodes
 from censreg.numerics.scaling import require_full_rank
@@ -104,7 +104,7 @@ class BayesResults(ImputedResults):
         )
 
 
-class Bayes(Model):
+class Bayes(WholeLikelihood):
     """Sample the posterior of the outcome model and the law of X.
 
     Options
@@ -124,7 +124,7 @@ class Bayes(Model):
         "n_chains": 4,
         "n_draws": 1000,
     }
-    several, resamples = True, False
+    resamples = False
     assumption = "the law of X and the priors are right"
 
     def check_options(self) -> None:
@@ -137,7 +137,7 @@ class Bayes(Model):
             check_laws(law, len(self.design.x), ["dirichlet"])
 
     def check_data(self) -> None:
-        self.require_entry_declared()
+        super().check_data()
         self.require_joint_outcomes()
 
     def results_class(self) -> type[Results]:

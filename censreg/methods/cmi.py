@@ -13,6 +13,7 @@ from censreg.imputers.cox_mean import CondiS
 from censreg.imputers.mean import CensoredImputer, has_density, read_given
 from censreg.likelihood.fitted_law import Expectation
 from censreg.likelihood.model import one_for_each
+from censreg.likelihood.rough import plausible_values
 from censreg.likelihood.search import usable_complete_cases
 from censreg.methods.base import Model
 from censreg.methods.law_check import check_law
@@ -47,6 +48,9 @@ class CMI(Model):
 
     def check_options(self) -> None:
         self.given = read_given(self.options.given)
+
+    def fitted_values(self) -> list[Array]:
+        return plausible_values(self.design)
 
     def check_data(self) -> None:
         self.require_entry_declared()
@@ -97,6 +101,7 @@ class CMI(Model):
         if found is not None and analytic:
             slopes = self._slopes(fit, found)
             estimate.influence = fit.influence + law.influence @ slopes
+            estimate.leverage = fit.leverage
             both, p = np.hstack([slopes, np.eye(len(slopes))]), len(fit.coefficients)
             prior = both.T @ law.prior_covariance @ both
             estimate.widening = prior[:p, :p]

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+import numpy as np
+
 from censreg.errors import NotApplicableError
 from censreg.formula.design import Design
 from censreg.likelihood.search import complete_case_fit
 from censreg.methods.base import Model, ordinary_estimate
+from censreg.methods.form_test import MEAN_IS_RIGHT, check_form
+from censreg.outcomes.base import Outcome
 from censreg.results.estimate import Estimate, Inference
 
 
@@ -18,6 +24,18 @@ def require_exact_rows(design: Design, method: str) -> None:
             f"them, for {p} coefficients. Use method='mle' or 'mi', which assume a law for X, "
             "or censreg.bounds, which assumes none."
         )
+
+
+def robust_complete_cases(
+    outcome: Outcome, design: Design, inference: Inference | None
+) -> Estimate:
+    """Complete cases with the corrected sandwich, and the test of the mean's form."""
+    fit = complete_case_fit(outcome, design)
+    estimate = replace(ordinary_estimate("complete_case", fit), corrected=True)
+    if inference is not None:
+        seen = np.tile(design.complete[:, None], len(design.x))
+        check_form(estimate, fit, seen, inference.sampling)
+    return estimate
 
 
 class CompleteCase(Model):
@@ -33,7 +51,7 @@ class CompleteCase(Model):
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:
         estimate = ordinary_estimate(self.name, complete_case_fit(self.outcome, design))
         estimate.notes.append(
-            "Complete cases assume no law for X. They are right if censoring is unrelated to the "
-            "outcome, given the true covariates."
+            "Complete cases assume no law for X. "
+            f"They assume {MEAN_IS_RIGHT}, and that censoring is unrelated to the outcome, given the true covariates."
         )
         return estimate

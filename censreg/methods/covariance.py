@@ -58,13 +58,16 @@ def read_covariance(
             "cov_type='nonrobust' takes rows as independent and equally sampled, which "
             "weights= and groups= deny. Leave cov_type out."
         )
+    if clusters is None:
+        clusters = problem.outcome.linked_rows(design)
     sampling = Sampling.of(clusters, codes.get("strata"))
     if design.groups is not None and sampling.units is not None:
         pairs = np.unique(design.groups * (sampling.units.max() + 1) + sampling.units)
         if len(pairs) > design.groups.max() + 1:
             raise DataError("Each subject in groups= must lie within one cluster and one stratum.")
     modelled = not (design.weighted or dependent or codes)
-    return Inference(kind, sampling, design.weighted or "strata" in codes, modelled), n_resamples
+    survey = design.weighted or "strata" in codes
+    return Inference(kind, sampling, survey, modelled, cov_type == "HC0"), n_resamples
 
 
 def _codes(problem: Problem, values: Any, key: str) -> Array:

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
+from censreg.censored import Censored
+from censreg.errors import NotApplicableError
 from censreg.formula.design import Covariates, Design
-from censreg.imputers.censoring_models import check_censoring_model
-from censreg.imputers.clock import Clock
+from censreg.imputers.censoring_models import KnownCensoring, check_censoring_model
+from censreg.imputers.clock import Clock, fixed_by
 from censreg.imputers.weighter import CensoringWeighter
 from censreg.methods.base import Model
-from censreg.methods.complete_case import require_exact_rows
+from censreg.methods.complete_case import require_exact_rows, robust_complete_cases
+from censreg.methods.form_test import MEAN_IS_RIGHT
 from censreg.outcomes.base import OrdinaryFit, Outcome
 from censreg.results.estimate import Estimate, Inference
+from censreg.typing import Value
 
 
 class IPW(Model):
@@ -49,6 +54,10 @@ class IPW(Model):
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:
         covariates = design.covariates["c"]
         estimate = weighted_estimate(self.outcome, design, covariates, self.weighter())[0]
+        if isinstance(estimate.laws["c"], KnownCensoring):
+            return replace(
+                unweighted(self, design, inference), details=estimate.details, laws=estimate.laws
+            )
         if covariates.holds_outcome:
             estimate.notes.append(
                 "The weights allow censoring to depend on the outcome. They assume that the "
@@ -62,14 +71,40 @@ class IPW(Model):
         return estimate
 
 
+def unweighted(model: Model, design: Design, inference: Inference | None) -> Estimate:
+    """What any method of weighting comes to when the covariates fix the censoring time."""
+    clock, z = Clock.of(design.x[0], ""), design.covariates["x"].matrix
+    by_covariates = fixed_by(clock.time[clock.censored], z[clock.censored])
+    if design.covariates["c"].holds_outcome and not by_covariates:
+        raise NotApplicableError(
+            f"The outcome all but fixes when {design.x[0].name} is censored, so some rows could "
+            "never be seen, and no weight can stand in for them. Use method='mle'."
+        )
+    estimate = replace(robust_complete_cases(model.outcome, design, inference), method=model.name)
+    estimate.notes.insert(
+        0,
+        "The covariates fix the censoring time, so every exact row has a weight of one and "
+        f"censored rows add nothing. This is the complete-case fit. It assumes {MEAN_IS_RIGHT}.",
+    )
+    return estimate
+
+
 def weighted_estimate(
-    outcome: Outcome, design: Design, covariates: Covariates, weighter: CensoringWeighter
+    outcome: Outcome,
+    design: Design,
+    covariates: Covariates,
+    weighter: CensoringWeighter,
+    x: Censored | None = None,
+    usable: Value = 1.0,
 ) -> tuple[Estimate, OrdinaryFit]:
-    """Fit the weighter, then the outcome; the influence counts both."""
-    (x,), z = design.x, covariates.matrix
+    """Fit the weighter, then the outcome in the `usable` rows; the influence counts both.
+
+    `x` is what is censored, if that is not simply the design's one covariate.
+    """
+    x, z = design.x[0] if x is None else x, covariates.matrix
     weighter.fit_bounds(x, covariates, design.law_weights)
     weights = weighter.weights(x, z)
-    fit = outcome.fit(design, design.weights * weights, rows_name="exact rows")
+    fit = outcome.fit(design, design.weights * weights * usable, rows_name="exact rows")
     adjustment = weighter.adjustment(x, z, fit.influence)
     estimate = Estimate(
         "ipw",
@@ -78,6 +113,7 @@ def weighted_estimate(
         None if adjustment is None else fit.influence + adjustment,
         len(design),
         fit.shapes,
+        leverage=fit.leverage,
         laws={"c": weighter.c_model_},
         facts={
             "Largest weight": weighter.max_weight_,

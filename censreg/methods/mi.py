@@ -12,8 +12,9 @@ from censreg.formula.design import Design
 from censreg.imputers.multiple import MultipleImputer
 from censreg.imputers.visits import impute_visits, visit_law
 from censreg.likelihood.search import usable_complete_cases
-from censreg.methods.base import Model, ordinary_estimate
+from censreg.methods.base import ordinary_estimate
 from censreg.methods.law_check import check_law, likelihood_estimate
+from censreg.methods.whole_likelihood import WholeLikelihood
 from censreg.outcomes.mixed import Mixed
 from censreg.results.estimate import Estimate, Inference
 from censreg.results.imputed import ImputedResults
@@ -22,7 +23,7 @@ from censreg.results.results import Results
 from censreg.typing import Array
 
 
-class MI(Model):
+class MI(WholeLikelihood):
     """Draw each censored value given its outcome too, fit each completed set, and pool.
 
     Options
@@ -38,7 +39,7 @@ class MI(Model):
         "n_imputations": 40,
         "parameter_draws": "posterior",
     }
-    several, resamples = True, False
+    resamples = False
     assumption = "the law of X is right, beyond the data too"
 
     def imputer(self) -> MultipleImputer:
@@ -50,13 +51,20 @@ class MI(Model):
         self.imputer().check_settings(self.design)
 
     def check_data(self) -> None:
-        self.require_entry_declared()
+        super().check_data()
         self.require_joint_outcomes()
+        if self.recipe.countdown is not None:
+            raise NotApplicableError(
+                f"method='mi' would draw each visit's value apart, and be biased. {self.recipe.countdown}"
+            )
 
     def results_class(self) -> type[Results]:
         return ImputedResults
 
     def uncensored(self, design: Design, inference: Inference | None) -> Estimate:
+        if not design.exact.all():
+            # The coefficients need no draws, but the completed data do.
+            return self.estimate(design, inference)
         estimate = super().uncensored(design, inference)
         values = np.array([x.lower for x in design.x])
         estimate.details["imputations"] = np.broadcast_to(
@@ -115,7 +123,7 @@ class MI(Model):
             shapes.append(one.shapes)
             within = within + covariance / len(draws)
             start = None if self.outcome.name == "ols" else fit.params
-        df, to_user = min(df, one.nobs - len(one.params)), design.scaling.to_user
+        df, to_user = np.minimum(df, one.nobs - len(one.params)), design.scaling.to_user
         rubin = Rubin(np.array(estimates), np.asarray(within), df)
         table = Rubin(rubin.estimates @ to_user.T, to_user @ within @ to_user.T, df).table(
             design.scaling.names

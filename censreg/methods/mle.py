@@ -14,8 +14,9 @@ from censreg.errors import NotApplicableError, OptionError, require_choice
 from censreg.formula.design import Design
 from censreg.likelihood.model import JointModel, check_laws
 from censreg.likelihood.search import JointFit, closed_rows_suffice, usable_complete_cases
-from censreg.methods.base import Model
 from censreg.methods.law_check import check_law, likelihood_estimate
+from censreg.methods.whole_likelihood import WholeLikelihood
+from censreg.numerics.leverage import Leverage, absorbing
 from censreg.numerics.louis import Evaluation, Likelihood
 from censreg.outcomes.base import OrdinaryFit
 from censreg.results.estimate import Estimate, Inference
@@ -29,7 +30,7 @@ class _Removed:
         raise AttributeError("censreg's likelihood models do not have this statsmodels method.")
 
 
-class MLE(Model, GenericLikelihoodModel):
+class MLE(WholeLikelihood, GenericLikelihoodModel):
     """The likelihood of (Y, X) given Z, integrated over each censored row's bounds.
 
     `loglike`, `score` and `hessian` take every parameter, in the order of
@@ -57,7 +58,6 @@ class MLE(Model, GenericLikelihoodModel):
         "algorithm": "newton",
         "open_ended": "whole",
     }
-    several = True
     assumption = "the law of X is right, beyond the data too"
 
     from_formula = expandparams = reduceparams = hessian_factor = _Removed()
@@ -69,8 +69,12 @@ class MLE(Model, GenericLikelihoodModel):
         require_choice("open_ended", self.options.open_ended, ("whole", "bounds"))
         check_laws(self.options.x_model, len(self.design.x))
 
+    def fitted_values(self) -> list[Array]:
+        used = self.design.closed | (self.options.open_ended == "whole")
+        return [np.where(used, values, np.nan) for values in super().fitted_values()]
+
     def check_data(self) -> None:
-        self.require_entry_declared()
+        super().check_data()
         if self.options.open_ended == "bounds" and not closed_rows_suffice(
             self.outcome, self.design
         ):
@@ -89,7 +93,7 @@ class MLE(Model, GenericLikelihoodModel):
 
     def uncensored(self, design: Design, inference: Inference | None) -> Estimate:
         estimate = super().uncensored(design, inference)
-        if design.x and inference is not None:
+        if design.x and design.exact.all() and inference is not None:
             whole = self.estimate(design, inference)
             estimate.laws, estimate.details = whole.laws, whole.details
             estimate.llf, estimate.n_parameters = whole.llf, whole.n_parameters
@@ -114,6 +118,7 @@ class MLE(Model, GenericLikelihoodModel):
         found = self._search(joint, complete)
         estimate = likelihood_estimate(self.name, joint, found, inference)
         estimate.details["all_params"] = pd.Series(joint.to_user @ found.params, joint.names)
+        self._allow_for_few_rows(estimate)
         estimate.details["iterations"] = found.iterations
         stages = ", fitted first to the bounds alone," if self.options.stages == 2 else ""
         reach = "even beyond the exact values"
@@ -127,6 +132,22 @@ class MLE(Model, GenericLikelihoodModel):
         if not design.complete.all():
             check_law(estimate, design, complete, inference.sampling)
         return estimate
+
+    def _allow_for_few_rows(self, estimate: Estimate) -> None:
+        """Widen the intervals of a small sample, and leave the standard errors as they are."""
+        design, p = self.joint.design, len(estimate.params)
+        weights = self.joint.outcome.unit_weights(design)[0]
+        if self.outcome.shape_names:
+            # A scale fitted by maximum likelihood is itself uncertain, and is too small.
+            units = np.count_nonzero(weights)
+            spare = max(units - p, 1)
+            estimate.df = absorbing(spare, units / spare)
+        if self.outcome.linear_in_columns and estimate.influence is not None:
+            # Recorded values show well enough which few rows or clusters decide a coefficient.
+            used = design.weights * design.outcome_counts
+            columns = np.nan_to_num(design.exog, posinf=0, neginf=0)
+            columns = columns - (not self.outcome.has_intercept) * columns.mean(axis=0)
+            estimate.leverage = Leverage(columns * np.sqrt(used)[:, None], estimate.influence, used)
 
     @property
     def param_names(self) -> list[str]:

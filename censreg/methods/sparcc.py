@@ -12,7 +12,7 @@ import numpy as np
 
 from censreg.errors import ConvergenceError, DataError, NotApplicableError, OptionError
 from censreg.formula.design import Design
-from censreg.imputers.censoring_models import check_censoring_model, fit_censoring
+from censreg.imputers.censoring_models import KnownCensoring, check_censoring_model, fit_censoring
 from censreg.imputers.clock import Clock
 from censreg.likelihood.choice import design_law
 from censreg.likelihood.fitted_law import fit_law
@@ -20,6 +20,7 @@ from censreg.likelihood.law_terms import LawTerms
 from censreg.likelihood.search import complete_case_fit
 from censreg.methods.base import Model
 from censreg.methods.complete_case import require_exact_rows
+from censreg.methods.ipw import unweighted
 from censreg.methods.sparcc_equation import EfficientScore
 from censreg.methods.sparcc_grid import Grid
 from censreg.results.estimate import Estimate, Inference
@@ -68,11 +69,13 @@ class SPARCC(Model):
 
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:
         (x,), k, weights = design.x, self.outcome.size(design), design.law_weights
+        clock = Clock.of(x, "method='sparcc'")
+        censoring = fit_censoring(self.options.c_model, clock, design.covariates["c"], weights)
+        if isinstance(censoring, KnownCensoring):
+            return unweighted(self, design, inference)
         complete = complete_case_fit(self.outcome, design)
         law = design_law(self.options.x_model, design, working=True)
         working = fit_law(law, x, design.covariates["x"], weights)
-        clock = Clock.of(x, "method='sparcc'")
-        censoring = fit_censoring(self.options.c_model, clock, design.covariates["c"], weights)
         terms = LawTerms(law, x, design.covariates["x"].matrix, k)
         params = np.concatenate([complete.params, working.vector])
         score = EfficientScore(Grid(self.outcome, design, terms, censoring, params), params)
@@ -81,7 +84,7 @@ class SPARCC(Model):
         p = len(complete.coefficients)
         estimate = Estimate(
             self.name, params[:p], design.scaling, None, len(design), params[p:k],
-            laws={"x": working, "c": censoring},
+            leverage=complete.leverage, laws={"x": working, "c": censoring},
         )  # fmt: skip
         estimate.notes.append(
             "This method assumes that censoring is independent of X and the outcome, given the "

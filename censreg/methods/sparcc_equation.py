@@ -37,7 +37,7 @@ class EfficientScore:
             design.y[..., grid.anchors], eta, params[grid.shapes], count
         )
         # A value seen in the tail counts as censored where the tail begins.
-        seen = design.complete & (time < grid.edges[grid.cell, m])
+        seen = design.exact & (time < grid.edges[grid.cell, m])
         self.seen, self.hidden = np.flatnonzero(seen), np.flatnonzero(~seen)
         times, own = grid.times[grid.cell[self.seen], :m].T, time[self.seen]
         gap, columns = np.clip((times <= own).sum(axis=0) - 1, 0, m - 2), np.arange(len(own))

@@ -57,8 +57,8 @@ class Grid:
     def _indices(self, params: Array) -> Array:
         """Whatever a row's correction depends on, shaped (indices, rows)."""
         design, rows = self.design, np.arange(len(self.design))
-        middle = np.full(len(rows), self.clock.time[design.complete].max() / 2)
-        middle += self.clock.time[design.complete].min() / 2
+        middle = np.full(len(rows), self.clock.time[design.exact].max() / 2)
+        middle += self.clock.time[design.exact].min() / 2
         x = self.clock.value_at(middle)
         expansion = self.predictor.expand(params, Nodes(rows, [x[None]], [False]))
         indices = [
@@ -73,7 +73,7 @@ class Grid:
 
     def _precision(self, params: Array) -> float:
         """One over the distance that the linear predictor must move to change the outcome."""
-        design, rows = self.design, np.flatnonzero(self.design.complete)
+        design, rows = self.design, np.flatnonzero(self.design.exact)
         eta = self.outcome.predictor(design, False).value(params, Nodes(rows))
         found = self.outcome.derivatives(design.y[..., rows], [eta, *params[self.shapes]])
         return float(np.sqrt(np.average(found.first[0] ** 2, weights=design.weights[rows])))

@@ -28,6 +28,9 @@ class Naive(Model):
         """What stands in for the covariate."""
         return x.recorded
 
+    def fitted_values(self) -> list[Array]:
+        return [self.values(x) for x in self.design.x]
+
     def describe(self) -> str:
         """What the method does, for the summary."""
         return "it treats each bound, or each interval's midpoint, as the true value"

@@ -13,6 +13,8 @@ from censreg.typing import Array
 
 #: How far one step may move a parameter that has a prior; these are logs or standardised.
 _LONGEST_HELD_STEP = 1.0
+#: A step this short, in standard errors, changes the information only on the way to infinity.
+_RUNAWAY_STEP = 1e-5
 
 
 class Surface(Protocol):
@@ -76,6 +78,9 @@ def maximize(
             else:
                 change = np.abs(root.T @ (here.hessian - previous[0]) @ root).max(initial=0)
                 drift = change * length / previous[1]
+                # Far enough towards infinity the gradient rounds to zero, and with it the drift.
+                if previous[1] < _RUNAWAY_STEP and change > 0.3:
+                    break
                 # Steps this small that no longer shrink are following the integrals' noise.
                 if length < 2e-3 and length > previous[1] / 3 and change < 1e-2:
                     drift = 0.0

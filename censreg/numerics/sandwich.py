@@ -47,9 +47,12 @@ class Sampling:
 
     def contributions(self, influence: Array) -> Array:
         """One row for each independent unit, such that their cross-product is the covariance."""
-        if self.units is None or self.strata is None:
-            return influence
-        totals = group_sums(influence, self.units, len(self.strata))
+        return self.centred(influence if self.units is None else group_sums(influence, self.units))
+
+    def centred(self, totals: Array) -> Array:
+        """`contributions`, from the influence of each unit."""
+        if self.strata is None:
+            return totals
         sizes = np.bincount(self.strata)[:, None]
         centred = totals - (group_sums(totals, self.strata) / sizes)[self.strata]
         return centred * np.sqrt(sizes / (sizes - 1))[self.strata]
@@ -71,6 +74,15 @@ class Sampling:
         chosen = np.argsort(self.strata, kind="stable")[picks]
         counts = np.bincount(chosen, minlength=len(self.strata))
         return (counts * (sizes / (sizes - 1))[self.strata])[self.units]
+
+
+def nearest_zero(first: Array, last: Array, covariance: Array) -> Array:
+    """The point between two values of a statistic whose Wald statistic is least."""
+    step = last - first
+    if not step.any():
+        return first
+    pulled = np.linalg.pinv(covariance, 1e-12, True) @ step
+    return first + np.clip(-(first @ pulled) / max(step @ pulled, 1e-300), 0, 1) * step
 
 
 def wald(effect: Array, covariance: Array) -> tuple[float, int]:

@@ -81,10 +81,10 @@ class Scaling:
         return Scaling(names, self.center[columns], self.spread[columns], intercept)
 
 
-def independent_columns(matrix: Array) -> Array:
+def independent_columns(matrix: Array, tolerance: float = _COLLINEAR) -> Array:
     """Mark each standardised column that those before it do not explain."""
     gram = matrix.T @ matrix
-    floor = _COLLINEAR * np.maximum(np.diag(gram), 1e-9 * len(matrix))
+    floor = tolerance * np.maximum(np.diag(gram), 1e-9 * len(matrix))
     keep = np.zeros(len(gram), bool)
     for j in range(len(gram)):
         keep[j] = gram[j, j] > floor[j]

@@ -16,12 +16,15 @@ from censreg.formula.design import Covariates, Design, take_rows
 from censreg.formula.response import Response
 from censreg.numerics.derivatives import Derivatives
 from censreg.numerics.factors import Constant, Factor, IndexedFactor, Linear, Predictor
+from censreg.numerics.leverage import Leverage
 from censreg.numerics.louis import Evaluation, Likelihood, point_block
 from censreg.numerics.newton import NoMaximumError, inverse_information, maximize
 from censreg.numerics.scaling import require_full_rank
 from censreg.typing import Array, Value
 
 Targets = dict[str, Callable[[Value], Value]]
+#: Multiplies columns by a symmetric square root of the information in the linear predictor.
+Whitener = Callable[[Array], Array]
 
 
 @dataclass(eq=False)
@@ -61,9 +64,10 @@ class OrdinaryFit:
         return self.evaluation.scores(self.bread[:, : len(self.coefficients)])
 
     @cached_property
-    def leverage(self) -> Value:
-        """Each row's hat value."""
-        return self.outcome.leverage(self)
+    def leverage(self) -> Leverage:
+        """The fit as least squares, for correcting its sandwich."""
+        columns, whiten = self.outcome.as_least_squares(self)
+        return Leverage(whiten(columns), self.influence, self.weights)
 
 
 class Outcome(ABC):
@@ -77,6 +81,10 @@ class Outcome(ABC):
     linear = False
     #: Whether the log density is a parabola in the linear predictor.
     quadratic = False
+    #: Whether the coefficients' equations hold whenever the mean is right.
+    rests_on_mean = False
+    #: Whether users rely on that, so that the data may have a variance other than `variance`.
+    states_only_mean = False
     #: Whether statsmodels tests this model's ordinary fit with t, and not z.
     uses_t = False
     #: What the exponential of a coefficient is, if it has a name.
@@ -127,6 +135,10 @@ class Outcome(ABC):
     def mean_slope(self, eta: Value) -> Value:
         """The derivative of `mean`."""
         return np.ones_like(eta)
+
+    def variance(self, mean: Value) -> tuple[Value, Value]:
+        """The variance function, up to any scale, and its derivative."""
+        return 1.0, 0.0
 
     def link(self, mean: Value) -> Value:
         """The inverse of `mean`."""
@@ -287,15 +299,24 @@ class Outcome(ABC):
         offset = 0.0 if design.offset is None else design.offset[rows]
         return self.start(design.y[..., rows], exog, offset, weights[rows])
 
-    def leverage(self, fit: OrdinaryFit) -> Value:
-        """Each row's hat value in an ordinary fit; zero in rows that it left out."""
-        design, rows, p = fit.design, fit.rows, len(fit.coefficients)
-        exog = take_rows(design.exog, rows)
-        eta = exog @ fit.coefficients + (0 if design.offset is None else design.offset[rows])
-        curvature = -self.derivatives(design.y[..., rows], [eta, *fit.shapes]).second[0, 0]
-        hat = np.zeros(len(design))
-        hat[rows] = np.einsum("pn,pn->n", fit.bread[:p, :p] @ exog.T, exog.T) * curvature
-        return np.clip(hat * fit.weights, 0, 0.9)
+    def as_least_squares(self, fit: OrdinaryFit) -> tuple[Array, Whitener]:
+        """Columns whose cross-product, once whitened, is the information in the coefficients.
+
+        Rows that the fit left out are zero.
+        """
+        design, rows = fit.design, fit.rows
+        exog, curvature = used_columns(fit), np.zeros(len(design))
+        eta = (exog @ fit.coefficients + (0 if design.offset is None else design.offset))[rows]
+        curvature[rows] = -self.derivatives(design.y[..., rows], [eta, *fit.shapes]).second[0, 0]
+        return exog, scaling_rows(np.maximum(curvature, 0) * fit.weights)
+
+    def linearised(self, fit: OrdinaryFit) -> OrdinaryFit:
+        """The same fit, with a predictor that is linear in its columns."""
+        return fit
+
+    def linked_rows(self, design: Design) -> Array | None:
+        """Clusters of rows whose scores the model itself ties together, if there are any."""
+        return None
 
     def residuals(self, design: Design, covariates: Covariates) -> tuple[Array, Array]:
         """Score residuals, and the linear predictor, of the model that has no X."""
@@ -338,6 +359,17 @@ class Outcome(ABC):
     def shape_runaway(self, name: str) -> str:
         """Why a shape might not settle."""
         return f"{name} does not settle, as happens when the outcome is fitted almost perfectly."
+
+
+def used_columns(fit: OrdinaryFit) -> Array:
+    """A fit's design, with zeros in the rows that it left out, where a term may be infinite."""
+    return np.where((fit.weights != 0)[:, None], fit.design.exog, 0.0)
+
+
+def scaling_rows(precisions: Array) -> Whitener:
+    """The whitener of independent rows."""
+    roots = np.sqrt(precisions)[:, None]
+    return lambda columns: columns * roots
 
 
 def least_squares(exog: Array, target: Array, weights: Array) -> Array:

@@ -32,7 +32,8 @@ class Binomial(GLM):
             trials = response.columns[0] + response.columns[1]
             response.refuse(trials == 0, trials, "each row needs at least one trial")
             return np.array([response.columns[0], trials])
-        y = response.single(self.name)
+        # The mean of one trial leaves nothing else to state.
+        y, self.states_only_mean = response.single(self.name), False
         response.refuse(
             (y != 0) & (y != 1),
             y,

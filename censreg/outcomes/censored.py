@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from censreg.censored import Censored
-from censreg.errors import DataError, FormulaError, OptionError, require_choice
+from censreg.errors import DataError, FormulaError, NotApplicableError, OptionError, require_choice
 from censreg.formula.design import Covariates, Design
 from censreg.formula.response import Response
 from censreg.numerics import distributions
@@ -17,6 +17,10 @@ from censreg.numerics.derivatives import Derivatives
 from censreg.numerics.distributions import NORMAL, Standard, locate_and_scale
 from censreg.outcomes.base import Outcome, Targets, least_squares
 from censreg.typing import Array, Value
+
+#: Among so many rows with both an event and an open X, a correlation or a share of ties this
+#: high is no accident.
+_FEWEST_ENDED, _IN_STEP, _SHARE_AT_EVENT = 5, 0.8, 0.2
 
 
 def censored_outcome(response: Response, model: str) -> Censored:
@@ -30,6 +34,25 @@ def censored_outcome(response: Response, model: str) -> Censored:
     if y.side is not None and not y.exact.any():
         raise DataError(f"Every row of {y.name} is censored, so there is nothing to fit.")
     return y
+
+
+def require_own_follow_up(design: Design, time: Array, event: Array) -> None:
+    """Refuse a covariate that is a time cut off by the outcome's, as a diagnosis is by death."""
+    for x in design.x:
+        ended = x.right & event
+        for seen in [x.lower] if x.entry is None else [x.lower, x.lower - x.entry]:
+            if ended.sum() < _FEWEST_ENDED or (seen > time + 1e-6 * np.abs(time)).any():
+                continue
+            # Visits stop a little before the outcome, and then the two only keep in step.
+            with np.errstate(all="ignore"):
+                in_step = np.corrcoef(seen[ended], time[ended])[0, 1] > _IN_STEP
+            if in_step or np.isclose(seen[ended], time[ended]).mean() > _SHARE_AT_EVENT:
+                raise NotApplicableError(
+                    f"{x.name} is never seen after the outcome's own time, and is censored when "
+                    "that comes. A covariate from the subject's future biases every method. If it "
+                    f"is the time of another event, use phreg with after({x.name}), which is 0 "
+                    "before that event and 1 after it."
+                )
 
 
 class CensoredOutcome(Outcome):
@@ -201,6 +224,10 @@ class AFT(CensoredOutcome):
                 np.maximum([y.lower, y.upper, np.zeros(len(y)) if y.entry is None else y.entry], 0)
             )
         return np.array([lower, upper, entry, np.where(y.exact, -lower, 0)])
+
+    def check_method(self, method: str, design: Design) -> None:
+        event = np.isfinite(design.y[1])
+        require_own_follow_up(design, np.exp(np.where(event, design.y[1], design.y[0])), event)
 
     def observed(self, y: Array) -> tuple[Array, Value]:
         # A row censored at time zero has no finite bound at all.

@@ -56,7 +56,7 @@ class NegativeBinomial(Poisson):
     """Variance mean + alpha * mean**2, with the log link; the shape is log alpha."""
 
     family = "Negative binomial"
-    shape_names = ("alpha",)
+    shape_names, states_only_mean = ("alpha",), False
 
     def __init__(self) -> None:
         super().__init__(LogLink(), "negativebinomial", expected_information=False)

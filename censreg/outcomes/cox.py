@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from censreg.errors import ConvergenceError, DataError, NotApplicableError, require_choice
-from censreg.formula.design import Covariates, Design
+from censreg.formula.design import SMALL_STRATUM, Covariates, Design
 from censreg.formula.response import Response
 from censreg.numerics.derivatives import Derivatives
 from censreg.numerics.distributions import capped_exp
@@ -17,8 +17,8 @@ from censreg.numerics.factors import Factor, IndexedFactor, Linear
 from censreg.numerics.newton import maximize
 from censreg.numerics.partial_likelihood import PartialLikelihood
 from censreg.numerics.risk_sets import EfronRiskSets, RiskSets, step_sums
-from censreg.outcomes.base import OrdinaryFit, Outcome
-from censreg.outcomes.censored import censored_outcome
+from censreg.outcomes.base import OrdinaryFit, Outcome, Whitener, scaling_rows
+from censreg.outcomes.censored import censored_outcome, require_own_follow_up
 from censreg.typing import Array, Value
 
 #: The most pieces in one stratum's baseline, and in all, when a likelihood needs them.
@@ -117,6 +117,9 @@ class Cox(HazardRatio):
         require_choice("ties", ties, ("breslow", "efron"))
         self.ties = ties
 
+    def check_method(self, method: str, design: Design) -> None:
+        require_own_follow_up(design, design.y[0], design.y[1] > 0)
+
     def spells(self, design: Design, rows: Array) -> tuple[Array, Array, Array]:
         """The row that owns each spell at risk, its time, event and entry, and its columns."""
         return rows, design.y[:, rows], design.exog.T[:, rows]
@@ -136,8 +139,23 @@ class Cox(HazardRatio):
             PartialLikelihood(sets, columns, b, offset), owners, len(design)
         )
 
-    def leverage(self, fit: OrdinaryFit) -> Value:
-        return 0.0
+    def as_least_squares(self, fit: OrdinaryFit) -> tuple[Array, Whitener]:
+        found, n = fit.evaluation, len(fit.design)
+        assert isinstance(found, _Scattered)
+        partial, columns = found.partial, np.zeros(fit.design.exog.shape)
+        # Each row is measured from the mean of the risk sets that it belongs to.
+        exposure = np.maximum(partial.sets.exposure(partial.jumps), 1e-300)
+        centres = partial.sets.exposure(partial.centres * partial.jumps) / exposure
+        columns[found.owners] = np.where(exposure > 1e-12, partial.covariates - centres, 0).T
+        return columns, scaling_rows(np.bincount(found.owners, np.maximum(partial.expected, 0), n))
+
+    def linked_rows(self, design: Design) -> Array | None:
+        strata = design.extras.get("strata")
+        if strata is None or not (small := np.bincount(strata)[strata] < SMALL_STRATUM).any():
+            return None
+        return np.unique(np.where(small, -1 - strata, np.arange(len(strata))), return_inverse=True)[
+            1
+        ]
 
     def _rough(self, design: Design, exog: Array) -> PartialLikelihood:
         """A quick fit to some columns, or to none if they have no finite one."""

@@ -35,6 +35,7 @@ class GLM(Outcome):
     """
 
     family: str
+    rests_on_mean = states_only_mean = True
 
     def __init__(self, link: Any, name: str = "glm", expected_information: bool = True) -> None:
         self._link, self.name, self.expected_information = link, name, expected_information
@@ -80,8 +81,10 @@ class GLM(Outcome):
         observed, trials = self.observed(y)
         overall = np.average(observed, weights=weights * trials)
         shapes = np.zeros(len(self.shape_names))
-        # The second guess, a constant mean, is inside the range of any link.
-        for guess in ((observed + overall) / 2, np.full(len(observed), overall)):
+        # The second guess, a constant mean, is inside the range of any link. An outcome that is
+        # always 0, or always 1, would start at infinity, where a search cannot tell that it failed.
+        guesses = ((observed + overall) / 2, np.full(len(observed), overall))
+        for guess in guesses if np.ptp(observed) > 0 else ():
             eta = self.link(guess)
             working = weights * trials * self.mean_slope(eta) ** 2 / self.variance(guess)[0]
             if np.isfinite(eta + working).all():

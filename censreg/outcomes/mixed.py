@@ -19,15 +19,16 @@ from censreg.formula.design import Covariates, Design
 from censreg.numerics.derivatives import Derivatives, central_differences
 from censreg.numerics.distributions import LOG_ROOT_2PI
 from censreg.numerics.factors import Factor, Nodes, Scores, Slot, second_moments, stacked
+from censreg.numerics.groups import cross_products, less_group_fits
 from censreg.numerics.louis import Likelihood, point_block
 from censreg.numerics.sandwich import group_sums
 from censreg.numerics.scaling import Scaling
-from censreg.outcomes.base import OrdinaryFit
+from censreg.outcomes.base import OrdinaryFit, Whitener, used_columns
 from censreg.outcomes.normal import NormalOutcome
 from censreg.typing import Array, Value
 
 MAX_EFFECTS = 4
-_BY_VISIT = ("auto", "naive", "substitution", "indicator", "complete_case", "mi")
+_BY_VISIT = ("auto", "naive", "substitution", "indicator", "complete_case", "tail_free", "mi")
 
 
 class Mixed(NormalOutcome):
@@ -35,7 +36,7 @@ class Mixed(NormalOutcome):
 
     name, title = "mixedlm", "Linear mixed model"
     models_groups, uses_t, summable = True, False, False
-    uncounted = frozenset()
+    states_only_mean, uncounted = False, frozenset()
 
     def __init__(self, scaling: Scaling, intercept: bool = True) -> None:
         self.scaling, self.first = scaling, int(not intercept)
@@ -142,8 +143,19 @@ class Mixed(NormalOutcome):
         p = len(fit.coefficients)
         return fit.bread[:p, :p], fit.shapes
 
-    def leverage(self, fit: OrdinaryFit) -> Value:
-        return 0.0
+    def as_least_squares(self, fit: OrdinaryFit) -> tuple[Array, Whitener]:
+        return used_columns(fit), self.whitener(fit.design, fit.shapes, fit.weights)
+
+    def whitener(self, design: Design, shapes: Array, weights: Array) -> Whitener:
+        """Makes each subject's rows independent, with a variance of one over their weight."""
+        groups, used = design.groups, (weights != 0)[:, None]
+        assert groups is not None
+        k = self.effects(design) @ self.root(shapes) * used
+        values, vectors = np.linalg.eigh(cross_products(k, groups))
+        roots = np.sqrt(1 + np.maximum(values, 0))
+        inner = (vectors / (roots * (1 + roots))[:, None]) @ vectors.transpose(0, 2, 1)
+        scale = np.sqrt(weights)[:, None] * np.exp(-shapes[0])
+        return lambda columns: less_group_fits(columns, k, inner, groups) * scale
 
     def residuals(self, design: Design, covariates: Covariates) -> tuple[Array, Array]:
         assert design.groups is not None
@@ -176,14 +188,6 @@ class Mixed(NormalOutcome):
             lower.transpose(0, 2, 1), pull + np.exp(params[p]) * rng.normal(size=pull.shape)
         )
         return np.einsum("nq,nq->n", k, draws[design.groups, :, 0])
-
-
-def cross_products(columns: Array, groups: Array) -> Array:
-    """Each group's matrix of sums of products."""
-    q = columns.shape[1]
-    return group_sums((columns[:, None] * columns[..., None]).reshape(-1, q * q), groups).reshape(
-        -1, q, q
-    )
 
 
 @dataclass

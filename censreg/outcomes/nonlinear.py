@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from censreg.formula.design import Covariates, Design
 from censreg.numerics.derivatives import central_differences
 from censreg.numerics.factors import Expansion, Nodes, Predictor, Slot
 from censreg.numerics.newton import inverse_information
-from censreg.outcomes.base import OrdinaryFit, Outcome
+from censreg.outcomes.base import OrdinaryFit, Outcome, Whitener
 from censreg.outcomes.normal import NormalOutcome
 from censreg.typing import Array, Value
 
@@ -84,19 +85,21 @@ class Nonlinear(NormalOutcome):
         found = optimize.least_squares(residuals, curve.start, x_scale="jac")
         return np.append(found.x, np.log(2 * found.cost / weights.sum()) / 2)
 
-    def _gauss_newton(self, fit: OrdinaryFit) -> tuple[Array, Array]:
-        slopes = np.array(_Curve(fit.design, False).expand(fit.params, Nodes(fit.rows)).first)
-        weighted = slopes * np.sqrt(fit.weights[fit.rows])
-        return weighted, inverse_information(-weighted @ weighted.T)
+    def linearised(self, fit: OrdinaryFit) -> OrdinaryFit:
+        design, rows = fit.design, fit.rows
+        found = _Curve(design, False).expand(fit.params, Nodes(rows))
+        slopes, y = np.zeros(design.exog.shape, order="F"), np.zeros(len(design))
+        slopes[rows] = np.transpose(found.first)
+        y[rows] = design.y[rows] - found.value + slopes[rows] @ fit.coefficients
+        return replace(fit, outcome=NormalOutcome(), design=replace(design, exog=slopes, y=y))
+
+    def as_least_squares(self, fit: OrdinaryFit) -> tuple[Array, Whitener]:
+        return super().as_least_squares(self.linearised(fit))
 
     def classical(self, fit: OrdinaryFit) -> tuple[Array, Array]:
-        shapes = super().classical(fit)[1]
-        return self._gauss_newton(fit)[1] * self.scale(shapes), shapes
-
-    def leverage(self, fit: OrdinaryFit) -> Value:
-        (slopes, inverse), hat = self._gauss_newton(fit), np.zeros(len(fit.design))
-        hat[fit.rows] = np.einsum("pn,pn->n", inverse @ slopes, slopes)
-        return np.minimum(hat, 0.9)
+        shapes, rows = super().classical(fit)[1], fit.leverage.rows
+        inflation = self.scale(shapes) / self.scale(fit.shapes)
+        return inverse_information(-rows.T @ rows) * inflation, shapes
 
     def residuals(self, design: Design, covariates: Covariates) -> tuple[Array, Array]:
         return NormalOutcome().residuals(design, covariates)

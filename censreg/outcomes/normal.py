@@ -21,7 +21,7 @@ class NormalOutcome(Outcome):
     name, title = "ols", "Linear regression"
     shape_names: tuple[str, ...] = ("sigma",)
     uncounted = frozenset(shape_names)
-    linear = quadratic = uses_t = True
+    linear = quadratic = uses_t = rests_on_mean = states_only_mean = True
 
     #: A variance added to every squared residual, so that sigma cannot reach zero.
     floor = 0.0

@@ -128,7 +128,7 @@ def marginal_effects(results: Any, data: Any) -> MarginalEffects:
 
 def _possible_values(results: Any, design: Design) -> tuple[list[Array], Array]:
     """Values of X for each row, shaped (values, rows), and their weights."""
-    if design.complete.all():
+    if design.exact.all():
         return [x.lower[None] for x in design.x], np.ones((1, 1))
     law, z = results.prediction_law, design.covariates["x"].matrix
     if not hasattr(law, "quantiles"):

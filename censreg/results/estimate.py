@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from censreg.errors import OptionError
+from censreg.formula.design import Design
+from censreg.numerics.leverage import Leverage, absorbing
 from censreg.numerics.sandwich import Sampling
 from censreg.numerics.scaling import Scaling
 from censreg.typing import Array, Value
@@ -43,6 +45,11 @@ class Estimate:
     #: The covariance if the model is right, and its degrees of freedom.
     model_covariance: Array | None = None
     df: Value = np.inf
+    #: What corrects a sandwich in small samples; None leaves it as statsmodels has it.
+    leverage: Leverage | None = None
+    #: Whether the corrected sandwich is the estimate's own covariance. A published method keeps
+    #: its published standard errors, and by default its degrees of freedom take the correction.
+    corrected: bool = False
     #: The model-based covariance and the influence of the coefficients and the shapes together.
     with_shapes: tuple[Array | None, Array] | None = None
     #: A covariance that the method has already worked out, with its name.
@@ -77,6 +84,18 @@ class Inference:
     survey: bool = False
     #: Whether the model itself describes how the rows were sampled.
     modelled: bool = True
+    #: Whether the caller asked for a sandwich with no correction at all.
+    plain: bool = False
+
+    @classmethod
+    def of(cls, design: Design) -> Inference:
+        """The default for a resample, in which only the subjects are known."""
+        groups = design.groups
+        return cls(
+            sampling=Sampling.of(
+                groups if groups is None else np.unique(groups, return_inverse=True)[1]
+            )
+        )
 
     def kind_for(self, model_based: bool) -> str:
         """The covariance for a method that has, or lacks, a model-based one."""
@@ -93,7 +112,7 @@ class Inference:
                 f"This {estimate.method} fit has no valid model-based covariance. Leave cov_type "
                 "out, or use 'sandwich' or 'bootstrap'."
             )
-        kind = self.kind_for(estimate.model_covariance is not None)
+        kind = self.kind_for(estimate.model_covariance is not None and not estimate.corrected)
         if estimate.influence is not None or kind in ("nonrobust", "bootstrap"):
             return kind
         if self.kind is None:
@@ -110,8 +129,19 @@ class Inference:
             assert estimate.model_covariance is not None
             return estimate.model_covariance, estimate.df
         assert estimate.influence is not None
-        covariance = self.sampling.covariance(estimate.influence)
+        influence, leverage, to_user = (
+            estimate.influence,
+            estimate.leverage,
+            estimate.scaling.to_user,
+        )
+        if leverage is not None and estimate.corrected and not self.plain:
+            return leverage.corrected(influence, self.sampling, to_user)
+        covariance = self.sampling.covariance(influence)
         if kind == "cluster" and not self.survey:
             # statsmodels applies this factor; survey software does not.
             covariance *= (estimate.nobs - 1) / max(estimate.nobs - len(estimate.params), 1)
-        return covariance, self.sampling.df
+        if leverage is None or self.kind is not None:
+            return covariance, self.sampling.df
+        better, df = leverage.corrected(influence, self.sampling, to_user)
+        wanted, given = (((to_user @ each) * to_user).sum(axis=1) for each in (better, covariance))
+        return covariance, absorbing(df, wanted / np.maximum(given, 1e-300))

@@ -12,7 +12,7 @@ import pandas as pd
 from censreg.errors import OptionError
 from censreg.results.coefficients import Coefficients
 from censreg.results.summary import Summary
-from censreg.typing import Array
+from censreg.typing import Array, Value
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Rubin:
 
     estimates: Array
     within: Array
-    complete_df: float
+    complete_df: Value
 
     @property
     def between(self) -> Array:
@@ -37,11 +37,7 @@ class Rubin:
         """Barnard and Rubin's (1999) degrees of freedom, and the cost of imputing."""
         m, complete = len(self.estimates), self.complete_df
         share = np.clip(1 - np.diag(self.within) / np.diag(self.total), 0, 1 - 1e-9)
-        observed = (
-            0.0
-            if np.isinf(complete)
-            else (complete + 3) / (complete * (complete + 1) * (1 - share))
-        )
+        observed = (1 + 3 / complete) / ((complete + 1) * (1 - share))
         df = 1 / np.maximum(share**2 / (m - 1) + observed, 1e-12)
         columns = {
             "df": df,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -94,6 +95,11 @@ class Results(Coefficients):
         nothing = {"exact": len(design), "left": 0, "right": 0, "interval": 0}
         return pd.Series((design.x[0].counts() if design.x else nothing) | dropped)
 
+    @property
+    def knots(self) -> dict[str, list[Array]]:
+        """For each term with a spline of a censored covariate, the knots of each spline in it."""
+        return self.model.recipe.terms.knots
+
     @cached_property
     def extrapolated_mass(self) -> float:
         """The share of the fitted law of X that lies beyond the last known value."""
@@ -175,6 +181,8 @@ class Results(Coefficients):
         facts |= self.shapes | estimate.facts
         if estimate.llf is not None:
             facts["Log-likelihood"] = f"{self.llf:.3f} (AIC {self.aic:.1f}, BIC {self.bic:.1f})"
+        for number, knots in enumerate(chain.from_iterable(self.knots.values()), 1):
+            facts["Knots" + f" {number}" * (number > 1)] = ", ".join(f"{k:.4g}" for k in knots)
         tables, captions = [self.to_frame(alpha), *estimate.tables.values()], ["", *estimate.tables]
         for key, subject in (("x", "Law of X"), ("c", "Censoring model")):
             laws = estimate.laws.get(key, [])
@@ -184,6 +192,8 @@ class Results(Coefficients):
                 if len(table):
                     tables.append(table)
                     captions.append(f"{label}: {law.description}")
+            if key in estimate.laws:
+                facts[f"{subject} given"] = model.design.covariates[key].listed
             if key == "x" and hasattr(self, "extrapolated_mass"):
                 facts["Beyond the data"] = f"{self.extrapolated_mass:.1%} of that law"
         notes = [*estimate.notes, *(f"{test}." for test in self.tests.values())]
