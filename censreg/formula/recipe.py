@@ -352,4 +352,5 @@ def _with_recorded(terms: Terms, partial: Array, rows: Rows, x: Sequence[Censore
 
 def _scaling(whole: Array, terms: Terms, weights: Array | None) -> Scaling:
     finite = np.isfinite(whole)
-    return Scaling.of(whole if finite.all() else np.where(finite, whole, 0), terms.names, weights)
+    whole = whole if finite.all() else np.where(finite, whole, 0)
+    return Scaling.of(whole, terms.names, weights, terms.has_baseline)

@@ -150,6 +150,7 @@ class Terms:
             )
         except patsy.PatsyError as error:
             raise FormulaError(f"The terms cannot be coded: {error.message}") from error
+        self.has_baseline = bool(first)
         self.names = tuple(info.column_names[first:])
         self._infos = {factor.expression: found for factor, found in info.factor_infos.items()}
         self.pieces = [

@@ -19,6 +19,9 @@ from censreg.typing import Array
 #: Equally likely values that stand for each censored one.
 NODES = 16
 _SHARES = (np.arange(NODES)[:, None] + 0.5) / NODES
+#: An open end's mean length is at most this share of the range that is seen; above a logged
+#: value, at most this many logs.
+_LONGEST_TAIL, _LONGEST_LOG = 0.6, 0.8
 #: The most numbers held at once: for each row and covariate, its nodes and a row of an inverse.
 MAX_CELLS = 300_000_000
 
@@ -28,7 +31,7 @@ class _Covariate:
 
     def __init__(self, x: Censored, z: Array, weights: Array, positive: bool) -> None:
         require_information(x)
-        self.x, self.positive = x, positive
+        self.x, self.positive, self.weights = x, positive, weights
         self.rows = np.flatnonzero(~x.exact)
         self.origin = np.zeros(len(x)) if x.entry is None else np.maximum(x.entry, -1e3 * x.size)
         since = Censored(x.lower - self.origin, x.upper - self.origin)
@@ -45,7 +48,8 @@ class _Covariate:
             jacobian = log * weights[x.exact] @ ends[0, x.exact]
             fits.append((normal.point.value - jacobian, log, ends, normal))
         _, self.log, self.ends, normal = max(fits, key=lambda fit: fit[0])
-        self.margin = normal.bent(self.ends[0], self.ends[1], z, weights, trend=self.log)
+        closed = x.interval & ~x.open_below
+        self.margin = normal.bent(self.ends[0], self.ends[1], z, weights, self.log, closed)
         self.index = self.margin.index(z)
         #: The bounds of the normal score, less its mean.
         self.bounds = np.array([self.margin.score(end) for end in self.ends]) - self.index
@@ -57,7 +61,8 @@ class _Covariate:
         self.errors = truncated_normal_quantile(self.standard[0], self.standard[1], _SHARES)[0]
         self.scores = self.index[rows] + centres[rows] + spreads[rows] * self.errors
         self.t = self.margin.line.inverse(self.scores, self.margin.slopes)
-        inside = (capped_exp(self.t, 100.0) if self.log else self.t) + self.origin[rows]
+        self.tamed, self.squeeze = self._tamed()
+        inside = (capped_exp(self.tamed, 100.0) if self.log else self.tamed) + self.origin[rows]
         floor = np.maximum(
             x.lower[rows], 1e-6 * x.upper[rows].clip(0, x.size) if self.positive else -np.inf
         )
@@ -65,12 +70,32 @@ class _Covariate:
         values[:, rows] = np.clip(inside, floor, x.upper[rows])
         return values
 
+    def _tamed(self) -> tuple[Array, Array]:
+        """The nodes with each open end squeezed to a modest length, and each row's factor.
+
+        Data that stop between two humps imply an endless tail. Its length is free in any case.
+        """
+        x, (lower, upper) = self.x, self.ends[:, self.rows]
+        bounds, squeeze = np.zeros(len(self.rows)), np.ones(len(self.rows))
+        longest = _LONGEST_TAIL * np.ptp(self.margin.line.knots)
+        for rows, bound, most in (
+            (x.open_below[self.rows], upper, longest),
+            (x.right[self.rows], lower, min(longest, _LONGEST_LOG) if self.log else longest),
+        ):
+            if (rows := rows & np.isfinite(bound)).any():
+                length = np.abs(self.t[:, rows] - bound[rows]).mean(axis=0)
+                typical = np.average(length, weights=self.weights[self.rows][rows])
+                bounds[rows], squeeze[rows] = bound[rows], min(1, most / typical)
+        return bounds + (self.t - bounds) * squeeze, squeeze
+
     def derivatives(self, effect: Array) -> tuple[Array, Array]:
         """How the mean of an `effect` at the nodes moves with their centre, and with the slopes."""
         line, slopes, t = self.margin.line, self.margin.slopes, self.t
         # A straight line through the nodes has a slope even where the effect is a step.
-        axis = capped_exp(t, 100.0) if self.log and not self.positive else t
-        rate = slope_on(axis, effect) * (1.0 if axis is t else axis) / slopes[line.piece(t)] / NODES
+        in_x = self.log and not self.positive
+        axis = capped_exp(self.tamed, 100.0) if in_x else self.tamed
+        rate = slope_on(axis, effect) * self.squeeze / slopes[line.piece(t)] / NODES
+        rate *= axis if in_x else 1.0
         logs = NORMAL.logpdf(self.standard[:, None]) - NORMAL.logpdf(self.errors)
         on_ends = (rate * np.array([1 - _SHARES, _SHARES]) * capped_exp(logs, 30.0)).sum(axis=1)
         on_slopes = sum(
@@ -86,8 +111,6 @@ class Calibration:
     ----------
     values : list of ndarray
         For each covariate, equally likely values in each row, shaped (nodes, rows).
-    centres : ndarray
-        What the rest of a row predicts of each covariate's normal score, shaped (rows, covariates).
     """
 
     def __init__(self, design: Design) -> None:
@@ -114,7 +137,6 @@ class Calibration:
                 part.place(normals.centres[:, j], normals.spreads[:, j])[_shuffle(j)]
                 for j, part in enumerate(self.parts)
             ]
-        self.centres = normals.centres + np.column_stack([part.index for part in self.parts])
 
     def _in_order(self, effects: Sequence[Array]) -> list[Array]:
         """Each covariate's effect in its censored rows, with its nodes rising."""
@@ -137,7 +159,7 @@ class Calibration:
 
         That is each row's influence, and the covariance that is owed to the law's prior.
         """
-        on_centres, on_slopes = np.zeros(self.centres.shape), []
+        on_centres, on_slopes = np.zeros(self.normals.centres.shape), []
         with np.errstate(all="ignore"):
             for j, (part, effect) in enumerate(zip(self.parts, self._in_order(effects))):
                 on_centres[part.rows, j], own = part.derivatives(effect)

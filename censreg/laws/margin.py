@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import block_diag
 
+from censreg.errors import ConvergenceError
 from censreg.numerics.distributions import NORMAL
 from censreg.numerics.newton import inverse_information, maximize
 from censreg.typing import Array
 
-#: Knots lie about this far apart, and reach this far from the centre, in standard deviations.
-_SPACING, _REACH = 0.35, 2.8
+#: Knots reach this far from the centre, in standard deviations.
+_REACH = 2.8
+#: Their spacing, where the law only orders the non-detects and where it must fill closed brackets.
+_COARSE, _FINE = 0.35, 0.2
 #: The log slope's trend per standard deviation is 0 for a lognormal law and 0.2 to 0.5 for gamma,
 #: Weibull and uniform ones, on the log scale. This is its prior mean there, and its prior SD.
 _TREND, _TREND_SD = 0.2, 0.2
-#: The prior SD of the change in that trend over one standard deviation.
-_BEND_SD = 0.7
+#: Prior SDs of the change in that trend over one standard deviation. The first suits any law with
+#: one hump; brackets that show more, as two humps do, get the next while the evidence rises.
+_BEND_SDS = (0.7, 2.0, 6.0)
 #: The prior SD of the most that one covariate moves any row's normal score.
 _EFFECT_SD = 4.0
 
@@ -67,7 +72,8 @@ class _Bounds:
         self, line: BrokenLine, lower: Array, upper: Array, z: Array, weights: Array
     ) -> None:
         self.exact = exact = lower == upper
-        self.size, self.weights = len(line), weights
+        self.line, self.size, self.weights = line, len(line), weights
+        self.extremes = np.abs(z).max(axis=0)
         self.seen = np.hstack([line.ramps(lower[exact]), -z[exact]])
         self.pieces = line.piece(lower[exact])
         self.counts = np.bincount(self.pieces, weights[exact], self.size)
@@ -139,48 +145,57 @@ class Margin:
         spread = np.sqrt(np.sum(shares[finite] * (ends[finite] - centre) ** 2)) or 1.0
         start = np.append(-np.log(1.3 * spread), np.zeros(z.shape[1]))
         line = BrokenLine(np.array([centre, centre + spread]))
-        return cls._fit(line, lower, upper, z, weights, start, start[:1], np.full((1, 1), 0.1))
+        bounds = _Bounds(line, lower, upper, z, weights)
+        bounds.centre[0] = start[0]
+        return cls._fit(bounds, np.full((1, 1), 0.1), start)
 
-    def bent(self, lower: Array, upper: Array, z: Array, weights: Array, trend: bool) -> Margin:
-        """Refit the normal law with many pieces; a `trend` is expected of a logarithm."""
+    def bent(
+        self, lower: Array, upper: Array, z: Array, weights: Array, log: bool, closed: Array
+    ) -> Margin:
+        """Refit the normal law with many pieces. `closed` marks the rows in closed brackets."""
         index, slope = self.index(z), self.slopes[0]
         mean = np.average(index, weights=weights)
         spread = np.sqrt(1 + np.average((index - mean) ** 2, weights=weights)) / slope
         centre, ends = self.line.knots[0] + mean / slope, np.array([lower, upper])
-        first, last = (
-            (np.array([ends[np.isfinite(ends)].min(), ends[np.isfinite(ends)].max()]) - centre)
-            / spread
-        ).clip(-_REACH, _REACH)
         # On the log scale, a bracket that starts at zero reaches down for ever.
-        first = -_REACH if trend and (lower == -np.inf).any() and (lower < upper).all() else first
-        last = max(last, first + 2 * _SPACING)
-        places = np.linspace(first, last, 1 + int(np.ceil((last - first) / _SPACING - 1e-9)))
-        line, step, m = BrokenLine(centre + spread * places), places[1] - places[0], len(places) - 1
-        bends = np.diff(np.eye(m), 2, axis=0) / (_BEND_SD * step**1.5)
+        seen = (np.append(ends[np.isfinite(ends)], lower[closed]) - centre) / spread
+        first, last = np.clip([seen.min(), seen.max()], -_REACH, _REACH)
+        spacing = _FINE if closed.any() else _COARSE
+        m = max(int(np.ceil((last - first) / spacing)), 2)
+        places, step = np.linspace(first, max(last, first + 2 * spacing), m + 1, retstep=True)
+        line = BrokenLine(centre + spread * places)
+        bounds = _Bounds(line, lower, upper, z, weights)
+        bounds.centre[:m] = np.log(slope) + log * _TREND * (places[1:] - step / 2)
+        bends = np.diff(np.eye(m), 2, axis=0) / step**1.5
         rise = np.diff(np.eye(m), axis=0).mean(axis=0) / (step * _TREND_SD)
-        penalty = bends.T @ bends + np.outer(rise, rise) + 0.1 / m**2
-        expected = np.log(slope) + trend * _TREND * (places[1:] - step / 2)
         start = np.append(np.full(m, np.log(slope)), self.params[1:])
         start[m] -= slope * (line.knots[m // 2] - self.line.knots[0])
-        return self._fit(line, lower, upper, z, weights, start, expected, penalty)
+        best = None
+        for sd in _BEND_SDS[: None if closed.any() else 1]:
+            penalty = bends.T @ bends / sd**2 + np.outer(rise, rise) * (_BEND_SDS[0] / sd) ** 2
+            try:
+                found = self._fit(copy(bounds), penalty + 0.1 / m**2, start)
+            except ConvergenceError:
+                if best is None:
+                    raise
+                break
+            if best is not None and found.evidence <= best.evidence:
+                break
+            best, start = found, found.params
+        assert best is not None
+        return best
 
     @classmethod
-    def _fit(
-        cls,
-        line: BrokenLine,
-        lower: Array,
-        upper: Array,
-        z: Array,
-        weights: Array,
-        start: Array,
-        expected: Array,
-        penalty: Array,
-    ) -> Margin:
-        bounds = _Bounds(line, lower, upper, z, weights)
-        bounds.centre[: len(line)] = expected
-        bounds.penalty = block_diag(penalty, np.diag((np.abs(z).max(axis=0) / _EFFECT_SD) ** 2))
+    def _fit(cls, bounds: _Bounds, penalty: Array, start: Array) -> Margin:
+        bounds.penalty = block_diag(penalty, np.diag((bounds.extremes / _EFFECT_SD) ** 2))
         found = maximize(lambda params: _Point(bounds, params), start, 0.1, penalty=bounds.penalty)
-        return cls(line, found.params, found.surface)
+        return cls(bounds.line, found.params, found.surface)
+
+    @property
+    def evidence(self) -> float:
+        """Laplace's approximation to the log of the marginal likelihood."""
+        sizes = [np.linalg.slogdet(m)[1] for m in (self.point.bounds.penalty, -self.point.hessian)]
+        return self.point.value + (sizes[0] - sizes[1]) / 2
 
     @cached_property
     def slopes(self) -> Array:

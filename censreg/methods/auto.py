@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+
 from censreg.errors import CensregError, OptionError
 from censreg.formula.design import Design
 from censreg.likelihood.rough import rough_law

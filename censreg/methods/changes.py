@@ -32,19 +32,21 @@ def is_curved_trajectory(design: Design) -> bool:
     if not design.per_subject or design.groups is None or len(design.x) > 1:
         return False
     with suppress(FormulaError), np.errstate(all="ignore"):
-        first, *others = _probed(design)
-        moves, *checks = (other - first for other in others)
-        return not _absorbed(within_groups(np.hstack(checks), moves, design.groups), checks)
+        _, moves, checks = _probed(design)
+        return not _absorbed(within_groups(checks, moves, design.groups), checks)
     return False
 
 
-def _probed(design: Design) -> Array:
-    """The columns that hold X, shaped (probes, rows, columns)."""
-    probes = [within_bounds(x, _PROBES) for x in design.x]
-    return np.array(design.varying.at(np.arange(len(design)), probes)).transpose(1, 2, 0)
+def _probed(design: Design) -> tuple[Array, Array, Array]:
+    """The columns that hold X at one of its values; the ways they move; and other moves of them."""
+    probes, varying = [within_bounds(x, _PROBES) for x in design.x], design.varying
+    first, *others = np.array(varying.at(np.arange(len(design)), probes)).transpose(1, 2, 0)
+    # A step may lie between no two probes, and then it moves the level, or a factor beside it.
+    moves = np.column_stack([np.ones(len(design)), *varying.factors_beside, others[0] - first])
+    return first, moves, np.hstack([other - first for other in others[1:]])
 
 
-def _absorbed(left: Array, moves: list[Array]) -> bool:
+def _absorbed(left: Array, moves: Array) -> bool:
     """Under a curve, X changes the terms in more ways than one pair of its values shows."""
     return bool(np.abs(left).max() <= 1e-6 * np.abs(moves).max())
 
@@ -111,12 +113,12 @@ def _equations(
     part = design.take(rows)
     assert part.groups is not None
     with suppress(FormulaError), np.errstate(all="ignore"):
-        first, *others = _probed(part)
+        first, moves, checks = _probed(part)
         exog, whiten = part.exog.copy(), outcome.whitener(part, shapes, part.weights)
         exog[:, part.varying.positions] = first
-        moves, *checks = (whiten(other - first) for other in others)
+        moves, checks = whiten(moves), whiten(checks)
         columns = whiten(np.column_stack([exog, part.y - part.extras.get("offset", 0)]))
-        left = within_groups(np.hstack([columns, *checks]), moves, part.groups)
+        left = within_groups(np.hstack([columns, checks]), moves, part.groups)
         columns, errors = np.split(left, [columns.shape[1]], axis=1)
         varies = np.abs(columns[:, :-1]).max() > 1e-6 * np.abs(whiten(exog)).max()
         if varies and _absorbed(errors, checks):

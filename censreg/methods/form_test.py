@@ -12,6 +12,7 @@ from censreg.methods.law_check import chi_square_test
 from censreg.numerics.sandwich import Sampling
 from censreg.numerics.scaling import independent_columns
 from censreg.outcomes.base import OrdinaryFit
+from censreg.outcomes.least_squares import LeastSquares
 from censreg.results.estimate import Estimate
 from censreg.typing import Array
 
@@ -22,30 +23,34 @@ FORM_LEVEL = 0.01
 _ROWS_PER_COLUMN = 5
 
 
-def check_form(estimate: Estimate, fit: OrdinaryFit, seen: Array, sampling: Sampling) -> None:
+def check_form(
+    estimate: Estimate,
+    fit: OrdinaryFit,
+    seen: Array,
+    sampling: Sampling,
+    linear: LeastSquares | None = None,
+) -> None:
     """Test for a bend or an S-shape in each covariate, over the rows in which it is `seen`.
 
-    `seen` is shaped (rows, covariates).
+    `seen` is shaped (rows, covariates). `linear` stands for the fit, if that was refined.
     """
-    axes, fit = fit.design.varying.axes(fit.design), fit.outcome.linearised(fit)
-    design, used, p, curves = fit.design, fit.weights != 0, len(fit.coefficients), []
+    design, used, linear = fit.design, fit.weights != 0, linear or fit.least_squares
+    axes, p, curves = design.varying.axes(design), len(fit.coefficients), []
     for axis, rows in zip(axes, seen.T & used):
         values = axis[rows]
         if len(values) and (spread := values.std()) > 0:
-            u = np.where(rows, (axis - values.mean()) / spread, 0)
+            u = (values - values.mean()) / spread
             # Unlike a square and a cube, these leave no outlying row to decide the test.
-            curves += [rows * np.hypot(1, u), np.tanh(1.5 * u)]
+            for curve in (np.hypot(1, u), np.tanh(1.5 * u)):
+                curves.append(np.zeros(len(design)))
+                curves[-1][rows] = curve - curve.mean() - u * np.mean(u * curve)
     added = np.array(curves).reshape(-1, len(design)).T
-    whole = np.hstack([np.ones((len(fit.rows), 1)), design.exog[used], added[used]])
+    whole = np.hstack([np.ones((len(fit.rows), 1)), linear.columns[used], added[used]])
     added = added[:, independent_columns(whole, 1e-8)[1 + p :]]
     q = added.shape[1]
     if not 0 < q * _ROWS_PER_COLUMN <= len(fit.rows) - p:
         return
-    wider = design.widened(added, [f"curve {j + 1}" for j in range(q)])
-    found = fit.outcome.likelihood(wider, fit.weights)(np.insert(fit.params, [p] * q, 0.0))
-    new = np.arange(p, p + q)
-    carried = fit.bread @ np.delete(found.hessian, new, axis=0)[:, new]
-    scores = found.scores(np.vstack([carried[:p], np.eye(q), carried[p:]]))
+    scores = linear.beside(added)[0]
     test = estimate.tests["form"] = chi_square_test(
         "Test of the form of the mean in X",
         scores.sum(axis=0),
@@ -57,4 +62,6 @@ def check_form(estimate: Estimate, fit: OrdinaryFit, seen: Array, sampling: Samp
             "Warning: the mean does not have the form in X that the formula gives it. The "
             "coefficients then describe the values that are seen, and uncensored data would give "
             "others. Transform X, or write cr(..., df=4, constraints='center') around it."
+            + " Wide brackets that hide a lumpy X can look the same."
+            * (not design.exact[used].all())
         )

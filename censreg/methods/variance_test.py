@@ -51,11 +51,11 @@ class VarianceCheck:
     def _of_rows(cls, outcome: Outcome, design: Design) -> VarianceCheck:
         values = [within_bounds(x, (np.arange(6) + 0.5) / 6) for x in design.x]
         filled, nodes = design.varying.averaged(design, values)
-        fit = outcome.linearised(outcome.fit(filled, tolerance=0.1))
+        fit = outcome.fit(filled, tolerance=0.1)
         spread = sum(
             e.var(axis=0) for e in design.varying.effects(fit.coefficients, nodes, len(values))
         )
-        eta = fit.design.exog @ fit.coefficients + design.extras.get("offset", 0)
+        eta = outcome.slopes(fit)[0]
         mean, (y, trials) = outcome.mean(eta), outcome.observed(fit.design.y)
         expected = outcome.variance(mean)[0] / trials + np.zeros(len(y))
         squares = (y - mean) ** 2 * len(y) / (len(y) - len(fit.coefficients))

@@ -92,6 +92,13 @@ class Evaluation:
         """An evaluation that serves only to turn `records` into a row for each row."""
         return cls(0.0, np.zeros(size), np.empty(0), n)
 
+    def first_features(self) -> Array:
+        """Each row's weighted derivative in the first predictor of the first factor."""
+        found = np.zeros(self.n)
+        for rows, _, means in self.records:
+            found[rows] += means[0]
+        return found
+
     def scores(self, projection: Array | None = None) -> Array:
         """Each row's weighted score, times `projection` to spare forming every column."""
         projection = np.eye(len(self.gradient)) if projection is None else projection

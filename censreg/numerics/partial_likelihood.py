@@ -27,6 +27,11 @@ class PartialLikelihood:
 
     @cached_property
     def value(self) -> float:
+        # Strata and entries make each size a difference of running sums, lost to rounding when
+        # risks differ as much as they do on the way to an infinite coefficient.
+        lost = self.sets.first is not None and (self.size < 1e-13 * self.weighted_risk.sum()).any()
+        if lost or not np.isfinite(self.jumps**2).all():
+            return -np.inf
         events = self.sets.weights * self.sets.event
         return float(events @ self.index - self.sets.deaths @ np.log(self.size))
 

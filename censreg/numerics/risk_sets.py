@@ -101,6 +101,7 @@ class EfronRiskSets(RiskSets):
 
     def __init__(self, base: RiskSets) -> None:
         self.base, self.event, self.weights = base, base.event, base.weights
+        self.first = base.first
         self._own = base.last * base.event
         self._counts = np.bincount(self._own, minlength=len(base) + 1)[1:]
         self._starts = np.cumsum(self._counts) - self._counts

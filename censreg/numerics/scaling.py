@@ -30,13 +30,14 @@ class Scaling:
         matrix: Array,
         names: tuple[str, ...],
         weights: Array | None = None,
+        baseline: bool = False,
     ) -> Scaling:
-        """Scale every column, and centre them if an intercept can absorb the shift."""
+        """Scale every column, and centre them if an intercept or a `baseline` absorbs the shift."""
         intercept = names.index("Intercept") if "Intercept" in names else None
         share = (
             np.full(len(matrix), 1 / len(matrix)) if weights is None else weights / weights.sum()
         )
-        center = share @ matrix if intercept is not None else np.zeros(len(names))
+        center = share @ matrix if baseline or intercept is not None else np.zeros(len(names))
         if intercept is not None:
             center[intercept] = 0.0
         shifted = matrix - center

@@ -20,11 +20,10 @@ from censreg.numerics.leverage import Leverage
 from censreg.numerics.louis import Evaluation, Likelihood, point_block
 from censreg.numerics.newton import NoMaximumError, inverse_information, maximize
 from censreg.numerics.scaling import require_full_rank
+from censreg.outcomes.least_squares import LeastSquares, scaling_rows
 from censreg.typing import Array, Value
 
 Targets = dict[str, Callable[[Value], Value]]
-#: Multiplies columns by a symmetric square root of the information in the linear predictor.
-Whitener = Callable[[Array], Array]
 
 
 @dataclass(eq=False)
@@ -64,10 +63,17 @@ class OrdinaryFit:
         return self.evaluation.scores(self.bread[:, : len(self.coefficients)])
 
     @cached_property
+    def least_squares(self) -> LeastSquares:
+        """The fit as least squares."""
+        return self.outcome.as_least_squares(self)
+
+    @cached_property
     def leverage(self) -> Leverage:
-        """The fit as least squares, for correcting its sandwich."""
-        columns, whiten = self.outcome.as_least_squares(self)
-        return Leverage(whiten(columns), self.influence, self.weights)
+        """What corrects the fit's sandwich."""
+        return Leverage(self.least_squares.rows, self.influence, self.weights)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "least_squares"}
 
 
 class Outcome(ABC):
@@ -299,20 +305,19 @@ class Outcome(ABC):
         offset = 0.0 if design.offset is None else design.offset[rows]
         return self.start(design.y[..., rows], exog, offset, weights[rows])
 
-    def as_least_squares(self, fit: OrdinaryFit) -> tuple[Array, Whitener]:
-        """Columns whose cross-product, once whitened, is the information in the coefficients.
-
-        Rows that the fit left out are zero.
-        """
+    def as_least_squares(self, fit: OrdinaryFit) -> LeastSquares:
+        """An ordinary fit, near its maximum."""
         design, rows = fit.design, fit.rows
-        exog, curvature = used_columns(fit), np.zeros(len(design))
-        eta = (exog @ fit.coefficients + (0 if design.offset is None else design.offset))[rows]
-        curvature[rows] = -self.derivatives(design.y[..., rows], [eta, *fit.shapes]).second[0, 0]
-        return exog, scaling_rows(np.maximum(curvature, 0) * fit.weights)
+        eta, columns = self.slopes(fit)
+        found = self.derivatives(design.y[..., rows], [eta, *fit.shapes])
+        residuals, curvature = np.zeros((2, len(design)))
+        residuals[rows], curvature[rows] = found.first[0], np.maximum(-found.second[0, 0], 0)
+        return LeastSquares(columns, scaling_rows(curvature * fit.weights), residuals * fit.weights)
 
-    def linearised(self, fit: OrdinaryFit) -> OrdinaryFit:
-        """The same fit, with a predictor that is linear in its columns."""
-        return fit
+    def slopes(self, fit: OrdinaryFit) -> tuple[Array, Array]:
+        """The predictor in the rows of a fit, and its derivatives, which are zero in the others."""
+        columns = np.where((fit.weights != 0)[:, None], fit.design.exog, 0.0)
+        return (columns @ fit.coefficients + fit.design.extras.get("offset", 0))[fit.rows], columns
 
     def linked_rows(self, design: Design) -> Array | None:
         """Clusters of rows whose scores the model itself ties together, if there are any."""
@@ -359,17 +364,6 @@ class Outcome(ABC):
     def shape_runaway(self, name: str) -> str:
         """Why a shape might not settle."""
         return f"{name} does not settle, as happens when the outcome is fitted almost perfectly."
-
-
-def used_columns(fit: OrdinaryFit) -> Array:
-    """A fit's design, with zeros in the rows that it left out, where a term may be infinite."""
-    return np.where((fit.weights != 0)[:, None], fit.design.exog, 0.0)
-
-
-def scaling_rows(precisions: Array) -> Whitener:
-    """The whitener of independent rows."""
-    roots = np.sqrt(precisions)[:, None]
-    return lambda columns: columns * roots
 
 
 def least_squares(exog: Array, target: Array, weights: Array) -> Array:

@@ -17,13 +17,16 @@ from censreg.numerics.factors import Factor, IndexedFactor, Linear
 from censreg.numerics.newton import maximize
 from censreg.numerics.partial_likelihood import PartialLikelihood
 from censreg.numerics.risk_sets import EfronRiskSets, RiskSets, step_sums
-from censreg.outcomes.base import OrdinaryFit, Outcome, Whitener, scaling_rows
+from censreg.outcomes.base import OrdinaryFit, Outcome
 from censreg.outcomes.censored import censored_outcome, require_own_follow_up
+from censreg.outcomes.least_squares import LeastSquares, scaling_rows
 from censreg.typing import Array, Value
 
 #: The most pieces in one stratum's baseline, and in all, when a likelihood needs them.
 _MOST_PIECES, MAX_BASELINE = 16, 200
 _EVENTS_PER_PIECE = 20
+#: Information for each event, on standardised columns, that is no more than rounding.
+_NO_INFORMATION = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +52,28 @@ class _Scattered:
     def scores(self, projection: Array | None = None) -> Array:
         parts = self.partial.scores(projection)
         return np.column_stack([np.bincount(self.owners, column, self.n) for column in parts.T])
+
+
+@dataclass(frozen=True, eq=False)
+class _AgainstRiskSets(LeastSquares):
+    """Each row is measured from the means of the risk sets that it belongs to."""
+
+    found: _Scattered
+
+    def _centres(self, columns: Array) -> Array:
+        return self.found.partial.mean(columns[self.found.owners].T)
+
+    def rows_of(self, columns: Array) -> Array:
+        partial, centred = self.found.partial, columns.copy()
+        exposure = partial.sets.exposure(partial.jumps)
+        centres = partial.sets.exposure(self._centres(columns) * partial.jumps)
+        centred[self.found.owners] -= (centres / np.where(exposure > 0, exposure, 1)).T
+        return self.whiten(centred)
+
+    def scores_of(self, columns: Array) -> Array:
+        scores = super().scores_of(columns)
+        scores[self.found.owners] -= self.found.partial.integral(self._centres(columns)).T
+        return scores
 
 
 class HazardRatio(Outcome):
@@ -139,15 +164,25 @@ class Cox(HazardRatio):
             PartialLikelihood(sets, columns, b, offset), owners, len(design)
         )
 
-    def as_least_squares(self, fit: OrdinaryFit) -> tuple[Array, Whitener]:
+    def fit(self, design: Design, *args: Any, **keywords: Any) -> OrdinaryFit:
+        fit = super().fit(design, *args, **keywords)
+        values, vectors = np.linalg.eigh(-fit.evaluation.hessian)
+        if values[0] < _NO_INFORMATION * (fit.weights @ design.y[1]):
+            name = design.scaling.names[np.abs(vectors[:, 0]).argmax()]
+            raise DataError(
+                f"{name!r} never differs between a row with an event and the others then at risk, "
+                "so its coefficient cannot be estimated. Remove it, or use fewer strata."
+            )
+        return fit
+
+    def as_least_squares(self, fit: OrdinaryFit) -> LeastSquares:
         found, n = fit.evaluation, len(fit.design)
         assert isinstance(found, _Scattered)
-        partial, columns = found.partial, np.zeros(fit.design.exog.shape)
-        # Each row is measured from the mean of the risk sets that it belongs to.
-        exposure = np.maximum(partial.sets.exposure(partial.jumps), 1e-300)
-        centres = partial.sets.exposure(partial.centres * partial.jumps) / exposure
-        columns[found.owners] = np.where(exposure > 1e-12, partial.covariates - centres, 0).T
-        return columns, scaling_rows(np.bincount(found.owners, np.maximum(partial.expected, 0), n))
+        expected, residuals = (
+            np.bincount(found.owners, values, n)
+            for values in (np.maximum(found.partial.expected, 0), found.partial.residuals)
+        )
+        return _AgainstRiskSets(self.slopes(fit)[1], scaling_rows(expected), residuals, found)
 
     def linked_rows(self, design: Design) -> Array | None:
         strata = design.extras.get("strata")

@@ -23,7 +23,8 @@ from censreg.numerics.groups import cross_products, less_group_fits
 from censreg.numerics.louis import Likelihood, point_block
 from censreg.numerics.sandwich import group_sums
 from censreg.numerics.scaling import Scaling
-from censreg.outcomes.base import OrdinaryFit, Whitener, used_columns
+from censreg.outcomes.base import OrdinaryFit
+from censreg.outcomes.least_squares import LeastSquares, Whitener
 from censreg.outcomes.normal import NormalOutcome
 from censreg.typing import Array, Value
 
@@ -143,8 +144,14 @@ class Mixed(NormalOutcome):
         p = len(fit.coefficients)
         return fit.bread[:p, :p], fit.shapes
 
-    def as_least_squares(self, fit: OrdinaryFit) -> tuple[Array, Whitener]:
-        return used_columns(fit), self.whitener(fit.design, fit.shapes, fit.weights)
+    def as_least_squares(self, fit: OrdinaryFit) -> LeastSquares:
+        (eta, columns), whiten = (
+            self.slopes(fit),
+            self.whitener(fit.design, fit.shapes, fit.weights),
+        )
+        errors = np.zeros((len(columns), 1))
+        errors[fit.rows, 0] = fit.design.y[fit.rows] - eta
+        return LeastSquares(columns, whiten, whiten(whiten(errors))[:, 0])
 
     def whitener(self, design: Design, shapes: Array, weights: Array) -> Whitener:
         """Makes each subject's rows independent, with a variance of one over their weight."""
@@ -155,7 +162,7 @@ class Mixed(NormalOutcome):
         roots = np.sqrt(1 + np.maximum(values, 0))
         inner = (vectors / (roots * (1 + roots))[:, None]) @ vectors.transpose(0, 2, 1)
         scale = np.sqrt(weights)[:, None] * np.exp(-shapes[0])
-        return lambda columns: less_group_fits(columns, k, inner, groups) * scale
+        return lambda columns: less_group_fits(columns * used, k, inner, groups) * scale
 
     def residuals(self, design: Design, covariates: Covariates) -> tuple[Array, Array]:
         assert design.groups is not None

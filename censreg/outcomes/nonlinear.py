@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,7 @@ from censreg.errors import ConvergenceError, NotApplicableError
 from censreg.formula.design import Covariates, Design
 from censreg.numerics.derivatives import central_differences
 from censreg.numerics.factors import Expansion, Nodes, Predictor, Slot
-from censreg.numerics.newton import inverse_information
-from censreg.outcomes.base import OrdinaryFit, Outcome, Whitener
+from censreg.outcomes.base import OrdinaryFit, Outcome
 from censreg.outcomes.normal import NormalOutcome
 from censreg.typing import Array, Value
 
@@ -85,21 +83,15 @@ class Nonlinear(NormalOutcome):
         found = optimize.least_squares(residuals, curve.start, x_scale="jac")
         return np.append(found.x, np.log(2 * found.cost / weights.sum()) / 2)
 
-    def linearised(self, fit: OrdinaryFit) -> OrdinaryFit:
-        design, rows = fit.design, fit.rows
-        found = _Curve(design, False).expand(fit.params, Nodes(rows))
-        slopes, y = np.zeros(design.exog.shape, order="F"), np.zeros(len(design))
-        slopes[rows] = np.transpose(found.first)
-        y[rows] = design.y[rows] - found.value + slopes[rows] @ fit.coefficients
-        return replace(fit, outcome=NormalOutcome(), design=replace(design, exog=slopes, y=y))
-
-    def as_least_squares(self, fit: OrdinaryFit) -> tuple[Array, Whitener]:
-        return super().as_least_squares(self.linearised(fit))
+    def slopes(self, fit: OrdinaryFit) -> tuple[Array, Array]:
+        found = _Curve(fit.design, False).expand(fit.params, Nodes(fit.rows))
+        columns = np.zeros(fit.design.exog.shape)
+        columns[fit.rows] = np.transpose(found.first)
+        return found.value, columns
 
     def classical(self, fit: OrdinaryFit) -> tuple[Array, Array]:
-        shapes, rows = super().classical(fit)[1], fit.leverage.rows
-        inflation = self.scale(shapes) / self.scale(fit.shapes)
-        return inverse_information(-rows.T @ rows) * inflation, shapes
+        shapes = super().classical(fit)[1]
+        return fit.least_squares.bread * self.scale(shapes) / self.scale(fit.shapes), shapes
 
     def residuals(self, design: Design, covariates: Covariates) -> tuple[Array, Array]:
         return NormalOutcome().residuals(design, covariates)

@@ -1,0 +1,116 @@
+"""Tail-free calibration: conditional means, with a free level and scale for every unseen tail.
+
+Only the law inside closed brackets can move a slope. A wrong tail is absorbed by its own
+coefficients, which are estimated and then set aside.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from censreg.errors import ConvergenceError, DataError
+from censreg.formula.design import Design
+from censreg.likelihood.rough import spread_shares
+from censreg.methods.base import Model
+from censreg.methods.censoring_test import FollowUps
+from censreg.methods.changes import with_changes
+from censreg.methods.form_test import MEAN_IS_RIGHT, check_form
+from censreg.methods.tail_free.columns import find_tails
+from censreg.methods.tail_free.fit import Means, Solution, solve
+from censreg.numerics.leverage import Leverage
+from censreg.outcomes.base import Outcome
+from censreg.results.estimate import Estimate, Inference
+from censreg.typing import Array
+
+
+class TailFree(Model):
+    """Replace each column by its mean given all the bounds, and free every unseen tail.
+
+    Options
+    -------
+    x_formula
+        The covariates of the flexible joint law that gives the means.
+    c_formula
+        The covariates on which censoring may depend, for the test against the outcome.
+    """
+
+    name = "tail_free"
+    defaults: ClassVar[dict[str, Any]] = {"x_formula": None, "c_formula": None}
+    several = True
+    assumption = "bounds set independently of X and the outcome; a smooth law in closed brackets"
+
+    def fitted_values(self) -> list[Array]:
+        design, found = self.design, []
+        for x in design.x:
+            with np.errstate(invalid="ignore"):
+                across = x.lower + spread_shares(design, x) * (x.upper - x.lower)
+            found.append(np.where(x.open_below | x.right, np.nan, across))
+        return found
+
+    def check_data(self) -> None:
+        find_tails(self.design)
+
+    def estimate(self, design: Design, inference: Inference | None) -> Estimate:
+        estimate = tail_free(self.outcome, design, inference)
+        if inference is not None:
+            FollowUps(self.outcome, design, inference.sampling).report(estimate)
+        return estimate
+
+
+def tail_free(
+    outcome: Outcome, design: Design, inference: Inference | None, changes: bool = True
+) -> Estimate:
+    """The estimate. With `changes`, subjects that are left out still add theirs."""
+    means = Means(design, find_tails(design))
+    closed = ~means.opened.any(axis=1)
+    # A nonlinear mean has no columns to free, and a subject with no closed value has a free level.
+    usable = ~(means.opened.all(axis=1) & outcome.models_groups)
+    usable = usable if outcome.linear_in_columns else closed
+    try:
+        found = solve(outcome, means, usable)
+    except (ConvergenceError, DataError):
+        if (usable == closed).all():
+            raise
+        found = solve(outcome, means, closed)
+    estimate, used = _estimate(found, means), found.plug_in.weights != 0
+    inside = " Within closed brackets, X must be smooth." * bool((closed & ~design.complete).any())
+    estimate.notes.append(
+        "Censored values are replaced by their means under a flexible law, and each open end has "
+        f"a level and scale of its own, so nothing rests on a tail. This assumes {MEAN_IS_RIGHT}, "
+        "and that the bounds were set independently of X and the outcome, given the other "
+        f"covariates.{inside}"
+    )
+    if inference is not None:
+        check_form(estimate, found.plug_in, ~means.opened, inference.sampling, found.linear)
+    return with_changes(estimate, outcome, design, ~used, inference) if changes else estimate
+
+
+def _estimate(found: Solution, means: Means) -> Estimate:
+    """The model's own coefficients, with the fitted law counted in their error."""
+    design, fit = means.design, found.plug_in
+    p, k, used = design.exog.shape[1], len(fit.coefficients), fit.weights != 0
+    effects = [np.where(used, effect, 0) for effect in means.effects(found.params)]
+    first_stage, prior = means.law.carried(effects, found.linear.loads[:, :p])
+    influence = found.influence[:, :p] + first_stage
+    offset = fit.design.exog[:, p:] @ found.params[p:k] + design.extras.get("offset", 0)
+    filled = replace(means.filled, weights=fit.weights, extras=design.extras | {"offset": offset})
+    return Estimate(
+        "tail_free",
+        found.params[:p],
+        design.scaling,
+        influence,
+        len(fit.rows),
+        found.params[k:],
+        leverage=Leverage(found.linear.rows, found.influence[:, :k], design.weights * used),
+        corrected=True,
+        with_shapes=(None, np.hstack([influence, found.influence[:, k:]])),
+        widening=prior + found.prior[:p, :p],
+        facts={
+            "Law of X": "flexible, with each open end free",
+            "Law of X given": design.covariates["x"].listed,
+        },
+        details={"filled_design": filled},
+    )
