@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from censreg.laws import LocationScaleLaw
     from censreg.results.pooling import pool
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _SUBMODULES = ("datasets", "diagnostics", "laws", "simulate")
 _EXPORTS = {

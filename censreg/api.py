@@ -40,8 +40,8 @@ def ols(formula: str, data: Any, method: str | type[Model] = "auto", **options: 
     data : pandas or polars DataFrame, or dict of arrays
         It is never changed.
     method : str
-        How to deal with the censoring. The default assumes no law for X wherever
-        exact rows allow.
+        How to deal with the censoring. The default rests on the model as written,
+        and never on the unseen tail of X.
     weights, groups, offset : column name or array, optional
         Sampling weights; the subject of each row; a term with coefficient one.
     missing : {"drop", "raise"}

@@ -1,4 +1,4 @@
-"""Censored rows whose terms are known all the same, as ``cens(x) > 0.7`` is below a limit of 0.35."""
+"""Censored rows whose terms are known all the same, as ``X > 0.7`` is under a limit of 0.35."""
 
 from __future__ import annotations
 

@@ -75,13 +75,13 @@ class NonlinearMean:
         """The fewest functions of a covariate that a curve can hold."""
         return 1
 
-    def axes(self, design: Design) -> list[Array]:
-        """Each covariate's own scale."""
-        return [x.recorded for x in design.x]
+    def axes(self, design: Design) -> list[tuple[Array, bool]]:
+        """Each covariate's own scale, along which a curve need have no slope."""
+        return [(x.recorded, False) for x in design.x]
 
     def averaged(self, design: Design, values: Sequence[Array]) -> tuple[Design, Any]:
         """The design with its mean averaged over values of X, and those values."""
-        varying: Any = replace(self, nodes=values)
+        varying: Any = replace(self, nodes=values if (design.closed & ~design.exact).any() else ())
         return replace(design, varying=varying), values
 
     def effects(self, coefficients: Array, nodes: Any, count: int) -> list[Array]:

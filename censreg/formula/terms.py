@@ -200,7 +200,7 @@ class Terms:
 
     def undefined(self, factor: Expression, value: Array) -> Array:
         """The rows in which a factor's value is NaN, or is no level."""
-        return value < 0 if self.is_categorical(factor) else np.isnan(value).any(axis=1)
+        return value < 0 if self.is_categorical(factor) else np.isnan(value).sum(axis=1) > 0
 
     def is_categorical(self, factor: Expression) -> bool:
         """Whether a factor has levels."""

@@ -105,13 +105,16 @@ class VaryingColumns:
             or 1
         )
 
-    def axes(self, design: Design) -> list[Array]:
-        """For each covariate, the scale along which its terms are a line if they are simple."""
+    def axes(self, design: Design) -> list[tuple[Array, bool]]:
+        """For each covariate, the scale of its first term, and whether that term is a slope."""
         found = []
         for number, x in enumerate(design.x):
             own = self.holding(number)
             alone = [j for j, factor in zip(own.positions, own.multipliers) if factor is None]
-            found.append(design.exog[:, alone[0]] if alone else x.recorded)
+            sloped = bool(alone) and not self.terms.is_categorical(
+                self.terms.pieces[alone[0]][0].factor
+            )
+            found.append((design.exog[:, alone[0]] if sloped else x.recorded, sloped))
         return found
 
     def averaged(self, design: Design, values: Sequence[Array]) -> tuple[Design, Any]:
@@ -123,17 +126,18 @@ class VaryingColumns:
 
     def effects(self, coefficients: Array, nodes: Any, count: int) -> list[Array]:
         """For each of so many covariates, its columns' part of the predictor at the `nodes`."""
-        return [
-            sum(coefficients[j] * nodes[j] for j in self.holding(k).positions) for k in range(count)
-        ]
+        return [self.holding(number).combined(coefficients, nodes) for number in range(count)]
+
+    def combined(self, coefficients: Array, nodes: Any) -> Array:
+        """These columns' part of the predictor at the `nodes`."""
+        return np.asarray(sum(coefficients[j] * nodes[j] for j in self.positions))
 
     def variance_growth(self, coefficients: Array, nodes: Any, weights: Array) -> Array:
         """The gradient of the log of the predictor's mean variance over the `nodes`."""
-        spread = sum(coefficients[j] * column for j, column in nodes.items())
+        spread, slopes = self.combined(coefficients, nodes), np.zeros(len(coefficients))
         spread = (spread - spread.mean(axis=0)) * weights
-        slopes = np.zeros(len(coefficients))
         slopes[self.positions] = [np.vdot(spread, column) for column in nodes.values()]
-        return 2 * slopes / max(slopes @ coefficients, 1e-300)
+        return 2 * slopes / max(float(slopes @ coefficients), 1e-300)
 
     def needs_positive(self, number: int, values: Sequence[Array]) -> bool:
         """Whether some term, such as a logarithm, is undefined where a covariate is negative."""

@@ -141,8 +141,10 @@ class FollowUp:
     def ambiguous(self) -> bool:
         """Whether it is unknown, of some row, if it was still followed at some censoring time."""
         times = np.sort(self.earliest[self.informative])
-        first, last = (np.searchsorted(times, t, "right") for t in (self.earliest, self.latest))
-        return bool((first != last).any())
+        # No row passes fewer of them at its latest, so the totals tell; sorting makes them quick.
+        ends = (np.sort(self.earliest), np.sort(self.latest))
+        first, last = (np.searchsorted(times, end, "right").sum() for end in ends)
+        return bool(first != last)
 
     def with_limits(self) -> FollowUp:
         """Every row followed to its own limit, if the data give that in exact rows too."""

@@ -46,7 +46,8 @@ class BrokenLine:
 
     def piece(self, t: Array) -> Array:
         """The piece that holds each value."""
-        return np.searchsorted(self.knots[1:-1], t)
+        steps = (t - self.knots[0]) / (self.knots[1] - self.knots[0])
+        return np.clip(steps, 0, len(self) - 1).astype(np.intp)
 
     def summed_ramps(self, t: Array, weights: Array) -> Array:
         """`ramps` of values shaped (nodes, rows), weighted and summed over the nodes."""

@@ -11,8 +11,8 @@ import numpy as np
 from censreg.errors import NotApplicableError, listing
 from censreg.formula.design import Design
 from censreg.methods.base import Model
-from censreg.numerics.sandwich import group_sums
-from censreg.outcomes.mixed import Mixed, cross_products
+from censreg.numerics.groups import cross_products, less_group_fits
+from censreg.outcomes.mixed import Mixed
 from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Array
 
@@ -51,12 +51,9 @@ class ACE(Model):
         gram = cross_products(effects, groups)
         inverse = np.linalg.pinv(gram, 1e-10, True)
 
-        def within(column: Array) -> Array:
-            fitted = inverse @ group_sums(effects * column[:, None], groups)[..., None]
-            return column - np.einsum("nq,nq->n", effects, fitted[groups, :, 0])
-
-        y = within(design.y - (0 if design.offset is None else design.offset))
-        exog = np.column_stack([within(column) for column in design.exog.T])
+        columns = np.column_stack([design.y - design.extras.get("offset", 0), design.exog])
+        within = less_group_fits(columns, effects, inverse, groups)
+        y, exog = within[:, 0], within[:, 1:]
         values, vectors = np.linalg.eigh((exog.T * weights) @ exog)
         null = values < 1e-9 * weights.sum()
         # A coefficient can be estimated only if no undetermined direction moves it.

@@ -118,7 +118,8 @@ class AIPW(IPW):
         estimate.method, estimate.corrected = self.name, self.options.guarantee
         if self.options.guarantee and affordable(sampling) < len(fit.coefficients):
             estimate.notes.append(
-                f"There are too few groups to fit the added term, so it is left out. This method assumes {self.assumption}."
+                "There are too few groups to fit the added term, so it is left out. "
+                f"This method assumes {self.assumption}."
             )
             return estimate
         law = design_law(self.options.x_model, design, working=True)

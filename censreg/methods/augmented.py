@@ -29,6 +29,8 @@ from censreg.typing import Array
 
 #: Exact rows, and censored rows, that each statistic needs to repay the cost of its slope.
 _ROWS_PER_STATISTIC = 25
+#: The first two gain the most, and repay it from this many.
+_FEWEST_ROWS = 20
 #: Columns that hold X and get a function of time of their own.
 _MOST_COLUMNS = 6
 #: A mean over this many rows counts half, since the last few rows carry most of the bias.
@@ -94,7 +96,8 @@ def augment(follow: FollowUps, inference: Inference | None) -> Estimate:
         unrelated = "independent of X and the outcome, given the other covariates"
     estimate.notes.insert(
         0,
-        f"{said} This assumes no law for X. It assumes {MEAN_IS_RIGHT}, and that censoring is {unrelated}.",
+        f"{said} This assumes no law for X. It assumes {MEAN_IS_RIGHT}, and that censoring is "
+        f"{unrelated}.",
     )
     return estimate
 
@@ -107,10 +110,10 @@ def _sharpened(estimate: Estimate, follow: FollowUps) -> Estimate | str:
     if not any(side.informative.any() for side in follow.all_sides):
         return "censoring is at a fixed limit, beyond which rows say nothing more without a law"
     scarce = min(weights @ follow.all_sides[0].informative, weights @ design.complete)
-    budget = int(scarce / _ROWS_PER_STATISTIC)
-    if budget < 2 or follow.residuals is None:
+    if scarce < _FEWEST_ROWS or follow.residuals is None:
         return "too few rows are exact, or censored at random"
-    if (budget := min(budget, affordable(sampling))) < 2:
+    budget = min(max(int(scarce / _ROWS_PER_STATISTIC), 2), affordable(sampling))
+    if budget < 2:
         return "there are too few groups"
     if (model := follow.martingales(follow.sides[0])) is None:
         return "the covariates fix the censoring time"

@@ -127,7 +127,7 @@ class Auto(Model):
         follow = FollowUps(self.outcome, design, inference.sampling)
         if self.likelihood is not None:
             estimate = self.likelihood.estimate(design, inference)
-        elif self.recipe.countdown is not None and self.rule.method == "augmented":
+        elif self.recipe.countdown is not None:
             # The visits' times are inside X, where they would pass for censoring that follows Y.
             return self._said(self._plain(design, inference), f"It assumes {MEAN_IS_RIGHT}.")
         elif follow.refuted:
@@ -165,7 +165,7 @@ class Auto(Model):
             raise
 
     def _despite_dependence(self, follow: FollowUps, inference: Inference) -> Estimate:
-        """The fit at the strictest limits if they are known or it is the narrower, or a wider one."""
+        """The fit at the strictest limits, if they are known or it is narrower; or a wide one."""
         design, found, failure = follow.design, [], None
         if enough_left(design, strict := at_strictest_limits(design)):
             with suppress(CensregError):

@@ -75,7 +75,7 @@ class Model(ABC):
         self.problem = replace(self.problem, recipe=self.recipe, design=self.design)
 
     def fitted_values(self) -> list[Array]:
-        """A typical value of each covariate in each row; NaN where the method has no use for one."""
+        """A typical value of each covariate in each row; NaN where the method uses none."""
         return [np.where(self.design.complete, x.recorded, np.nan) for x in self.design.x]
 
     def check_options(self) -> None:  # noqa: B027

@@ -96,7 +96,7 @@ class FollowUps:
         # Whether the outcome predicts censoring at all, more as time goes on, or at the ends.
         times = np.array([np.ones(len(depletion)), depletion, np.exp(-2 * depletion - 2)])
         count = int(
-            np.clip(min(self.weights @ side.informative, self.sampling.df) // _FEWEST, 1, 3)
+            np.clip(min(float(self.weights @ side.informative), self.sampling.df) // _FEWEST, 1, 3)
         )
         which = np.arange(count)
         scores = model.scores(np.tile(self.residuals[0], (count, 1)), times[:count], which)

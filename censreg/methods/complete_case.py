@@ -51,7 +51,7 @@ class CompleteCase(Model):
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:
         estimate = ordinary_estimate(self.name, complete_case_fit(self.outcome, design))
         estimate.notes.append(
-            "Complete cases assume no law for X. "
-            f"They assume {MEAN_IS_RIGHT}, and that censoring is unrelated to the outcome, given the true covariates."
+            f"Complete cases assume no law for X. They assume {MEAN_IS_RIGHT}, and that censoring "
+            "is unrelated to the outcome, given the true covariates."
         )
         return estimate

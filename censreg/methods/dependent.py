@@ -100,7 +100,8 @@ def covering_weighted_fit(estimate: Estimate, follow: FollowUps) -> Estimate:
     estimate.tables["The two estimates that the intervals cover"] = design.scaling.frame(both)
     estimate.notes += [
         f"{_SHOWN}, so the intervals are wider. If it follows X, this estimate is right; if it "
-        f"follows the outcome, weighting is; the intervals cover either. Both assume {MEAN_IS_RIGHT}.",
+        "follows the outcome, weighting is; the intervals cover either. Both assume "
+        f"{MEAN_IS_RIGHT}.",
         "No data can tell which. If you know why rows were censored, use method='complete_case', "
         "or method='ipw' with the outcome in c_formula.",
     ]

@@ -36,14 +36,16 @@ def check_form(
     """
     design, used, linear = fit.design, fit.weights != 0, linear or fit.least_squares
     axes, p, curves = design.varying.axes(design), len(fit.coefficients), []
-    for axis, rows in zip(axes, seen.T & used):
+    for (axis, sloped), rows in zip(axes, seen.T & used):
         values = axis[rows]
         if len(values) and (spread := values.std()) > 0:
             u = (values - values.mean()) / spread
             # Unlike a square and a cube, these leave no outlying row to decide the test.
-            for curve in (np.hypot(1, u), np.tanh(1.5 * u)):
+            bends = [c - c.mean() - u * np.mean(u * c) for c in (np.hypot(1, u), np.tanh(1.5 * u))]
+            # Where the terms have no slope in X, as with categories, a slope is the first doubt.
+            for curve in bends if sloped else [u, *bends]:
                 curves.append(np.zeros(len(design)))
-                curves[-1][rows] = curve - curve.mean() - u * np.mean(u * curve)
+                curves[-1][rows] = curve
     added = np.array(curves).reshape(-1, len(design)).T
     whole = np.hstack([np.ones((len(fit.rows), 1)), linear.columns[used], added[used]])
     added = added[:, independent_columns(whole, 1e-8)[1 + p :]]

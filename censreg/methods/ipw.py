@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, ClassVar
 
+import numpy as np
+
 from censreg.censored import Censored
 from censreg.errors import NotApplicableError
 from censreg.formula.design import Covariates, Design
@@ -53,7 +55,8 @@ class IPW(Model):
 
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:
         covariates = design.covariates["c"]
-        estimate = weighted_estimate(self.outcome, design, covariates, self.weighter())[0]
+        followed = _until_known(design)
+        estimate = weighted_estimate(self.outcome, design, covariates, self.weighter(), followed)[0]
         if isinstance(estimate.laws["c"], KnownCensoring):
             return replace(
                 unweighted(self, design, inference), details=estimate.details, laws=estimate.laws
@@ -69,6 +72,19 @@ class IPW(Model):
                 "are seldom more precise. Name the outcome in c_formula if censoring follows it."
             )
         return estimate
+
+
+def _until_known(design: Design) -> Censored:
+    """The covariate, with a row taken as seen once it passes the value that settles its terms."""
+    (x,), sign = design.x, Clock.of(design.x[0], "").sign
+    if not (known := design.complete & ~x.exact).any():
+        return x
+    last = (sign * x.bound[known]).min()
+    past = sign * x.bound >= last
+    if not design.complete[past].all():
+        return x
+    value = sign * last if x.entry is None else np.maximum(last, x.entry)
+    return replace(x, lower=np.where(past, value, x.lower), upper=np.where(past, value, x.upper))
 
 
 def unweighted(model: Model, design: Design, inference: Inference | None) -> Estimate:

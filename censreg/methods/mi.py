@@ -55,7 +55,8 @@ class MI(WholeLikelihood):
         self.require_joint_outcomes()
         if self.recipe.countdown is not None:
             raise NotApplicableError(
-                f"method='mi' would draw each visit's value apart, and be biased. {self.recipe.countdown}"
+                "method='mi' would draw each visit's value apart, and be biased. "
+                + self.recipe.countdown
             )
 
     def results_class(self) -> type[Results]:

@@ -139,7 +139,7 @@ class MLE(WholeLikelihood, GenericLikelihoodModel):
         weights = self.joint.outcome.unit_weights(design)[0]
         if self.outcome.shape_names:
             # A scale fitted by maximum likelihood is itself uncertain, and is too small.
-            units = np.count_nonzero(weights)
+            units = int(np.count_nonzero(weights))
             spare = max(units - p, 1)
             estimate.df = absorbing(spare, units / spare)
         if self.outcome.linear_in_columns and estimate.influence is not None:
@@ -147,7 +147,12 @@ class MLE(WholeLikelihood, GenericLikelihoodModel):
             used = design.weights * design.outcome_counts
             columns = np.nan_to_num(design.exog, posinf=0, neginf=0)
             columns = columns - (not self.outcome.has_intercept) * columns.mean(axis=0)
-            estimate.leverage = Leverage(columns * np.sqrt(used)[:, None], estimate.influence, used)
+            rows, spread = (
+                columns * np.sqrt(used)[:, None],
+                estimate.influence.T @ estimate.influence,
+            )
+            rows *= np.sqrt(p / np.sum(rows.T @ rows * spread))
+            estimate.leverage = Leverage(rows, estimate.influence, used)
 
     @property
     def param_names(self) -> list[str]:

@@ -95,6 +95,6 @@ class VarianceCheck:
         estimate.tests["variance"] = self.test
         if self.test.pvalue < _WARNS:
             estimate.notes.append(
-                "Warning: the outcome's variance is not the one that this likelihood assumes, which "
-                "biases the estimate. method='auto' rests on the mean alone."
+                "Warning: the outcome's variance is not the one that this likelihood assumes, "
+                "which biases the estimate. method='auto' rests on the mean alone."
             )

@@ -83,6 +83,13 @@ class StandardNormal(Standard):
     def logsf(self, u: Value) -> Value:
         return special.log_ndtr(-u)
 
+    def log_between(self, lower: Value, upper: Value) -> Value:
+        # By symmetry one pair of tails is enough, which halves the cost.
+        sign = np.where(lower > 0, -1.0, 1.0)
+        near, far = np.where(lower > 0, lower, upper), np.where(lower > 0, upper, lower)
+        with np.errstate(all="ignore"):
+            return log_difference(special.log_ndtr(sign * near), special.log_ndtr(sign * far))
+
 
 class StandardLogistic(Standard):
     def logpdf(self, u: Value) -> Value:

@@ -16,7 +16,7 @@ def cross_products(columns: Array, groups: Array, others: Array | None = None) -
 
 
 def less_group_fits(columns: Array, basis: Array, inner: Array, groups: Array) -> Array:
-    """The columns less ``basis @ inner @ basis.T`` of them, with a matrix `inner` for each group."""
+    """The columns less ``basis @ inner @ basis.T`` of them, with one `inner` for each group."""
     slopes = inner @ cross_products(basis, groups, columns)
     return columns - np.einsum("nq,nqp->np", basis, slopes[groups])
 

@@ -15,11 +15,13 @@ from scipy import special
 from censreg.numerics.sandwich import Sampling, group_sums
 from censreg.typing import Array, Value
 
-#: A leverage above this is one, up to rounding: the unit decides that direction alone.
-_WHOLE = 1 - 1e-6
+#: Above this leverage a unit decides a direction alone, and its residual says nothing of it.
+_WHOLE = 0.99
 #: Clusters with more leverage than this are decomposed exactly. Leverages sum to the number of
 #: coefficients, so there are few of them.
 _HEAVY = 0.3
+#: What the model's own variance counts for beside the residuals', in coefficients.
+_MODEL_WEIGHT = 0.1
 
 
 @dataclass
@@ -72,7 +74,7 @@ class Leverage:
         df = _satterthwaite(units, np.square(units.alone @ directions).sum(axis=0))
         if sampling.units is not None:
             df = np.minimum(df * sampling.df / (count - 1), sampling.df)
-        most = max(np.count_nonzero(self.weights) - len(roots), 1)
+        most = max(int(np.count_nonzero(self.weights)) - len(roots), 1)
         return covariance + units.dispersion * alone.T @ alone, np.clip(df, 1, most)
 
 
@@ -86,7 +88,7 @@ def _by_row(rows: Array, own: Array, weights: Array, directions: Array) -> _Unit
         rows[alone] * np.sqrt(weights[alone])[:, None],
         variances,
         variances * (hat / (1 - hat))[:, None],
-        np.einsum("np,np->", own, own) / max(weights @ (hat * (1 - hat)), 1e-300),
+        _dispersion(own, weights @ (hat * (1 - hat))),
     )
 
 
@@ -111,8 +113,12 @@ def _by_cluster(rows: Array, own: Array, weights: Array, directions: Array, code
         shares = np.square(axes @ directions) * (weight[cluster] * hats)[:, None]
         variances[cluster], hidden[cluster] = shares.sum(axis=0), (hats / (1 - hats)) @ shares
         expected[cluster] = weight[cluster] * hats @ (1 - hats)
-    dispersion = np.square(totals).sum() / max(expected.sum(), 1e-300)
-    return _Units(rises, np.vstack(alone), variances, hidden, dispersion)
+    return _Units(rises, np.vstack(alone), variances, hidden, _dispersion(totals, expected.sum()))
+
+
+def _dispersion(influence: Array, expected: float) -> float:
+    """The real variance over the model's, which stands where no residual is left to tell."""
+    return float((np.square(influence).sum() + _MODEL_WEIGHT) / (expected + _MODEL_WEIGHT))
 
 
 def _satterthwaite(units: _Units, pooled: Array) -> Array:

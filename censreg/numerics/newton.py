@@ -91,7 +91,11 @@ def maximize(
         if penalty is not None:
             step, length = _restrained(step, length, here, penalty)
         # Far from a maximum the quadratic picture is poor, so limit the promised gain.
-        fraction = 1.0 if concave else min(1.0, reach * np.sqrt(abs(here.value) + 1) / 10 / length)
+        fraction = (
+            1.0
+            if concave
+            else min(1.0, reach * np.sqrt(abs(here.value) + 1) / 10 / max(length, 1e-100))
+        )
         # Adaptive integrals carry a little noise, which must not stall the last steps.
         slack = max(1e-7, tolerance / 1000) * (abs(here.value) + 10)
         for _ in range(30):

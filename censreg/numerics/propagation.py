@@ -33,7 +33,8 @@ class BoundedNormals:
         self.shares = weights / weights.sum()
         self.centres, self.spreads = np.zeros((n, k)), np.ones((n, k))
         self.readings, self.noises = np.where(self.hidden, 0, lower), np.zeros((n, k))
-        self.correlation, self.inverses = np.eye(k), np.ones((n, 1, 1))
+        self.correlation: Array = np.eye(k)
+        self.inverses: Array = np.ones((n, 1, 1))
         if k == 1:
             return
         self._match()

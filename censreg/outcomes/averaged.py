@@ -34,7 +34,8 @@ class _AveragedMean:
         nodes, weights = _hermite(3)
         shifted = eta + nodes * spread
         averaged = self.outcome.link((weights * self.outcome.mean(shifted)).sum(axis=0))
-        return np.where((spread > 0) & np.isfinite(averaged), averaged, eta), shifted, weights
+        usable = (spread > 0) & np.isfinite(averaged)
+        return np.asarray(np.where(usable, averaged, eta)), shifted, weights
 
     def log_density(self, value: Value, parameters: Sequence[Value]) -> Value:
         eta = self._predictor(parameters[0], value[1])[0]

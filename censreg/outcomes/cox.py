@@ -25,8 +25,8 @@ from censreg.typing import Array, Value
 #: The most pieces in one stratum's baseline, and in all, when a likelihood needs them.
 _MOST_PIECES, MAX_BASELINE = 16, 200
 _EVENTS_PER_PIECE = 20
-#: Information for each event, on standardised columns, that is no more than rounding.
-_NO_INFORMATION = 1e-11
+#: Information for each event, on standardised columns, below which a coefficient is arbitrary.
+_NO_INFORMATION = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,7 +170,7 @@ class Cox(HazardRatio):
         if values[0] < _NO_INFORMATION * (fit.weights @ design.y[1]):
             name = design.scaling.names[np.abs(vectors[:, 0]).argmax()]
             raise DataError(
-                f"{name!r} never differs between a row with an event and the others then at risk, "
+                f"{name!r} orders the events perfectly, or never differs among the rows at risk, "
                 "so its coefficient cannot be estimated. Remove it, or use fewer strata."
             )
         return fit

@@ -86,7 +86,7 @@ class Nonlinear(NormalOutcome):
     def slopes(self, fit: OrdinaryFit) -> tuple[Array, Array]:
         found = _Curve(fit.design, False).expand(fit.params, Nodes(fit.rows))
         columns = np.zeros(fit.design.exog.shape)
-        columns[fit.rows] = np.transpose(found.first)
+        columns[fit.rows] = np.array(found.first).T
         return found.value, columns
 
     def classical(self, fit: OrdinaryFit) -> tuple[Array, Array]:

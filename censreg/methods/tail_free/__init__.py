@@ -65,16 +65,20 @@ def tail_free(
 ) -> Estimate:
     """The estimate. With `changes`, subjects that are left out still add theirs."""
     means = Means(design, find_tails(design))
-    closed = ~means.opened.any(axis=1)
+    counts = means.opened.sum(axis=1)
+    closed = counts == 0
     # A nonlinear mean has no columns to free, and a subject with no closed value has a free level.
-    usable = ~(means.opened.all(axis=1) & outcome.models_groups)
+    usable = ~((counts == len(design.x)) & outcome.models_groups)
     usable = usable if outcome.linear_in_columns else closed
     try:
         found = solve(outcome, means, usable)
-    except (ConvergenceError, DataError):
+    except (ConvergenceError, DataError) as error:
         if (usable == closed).all():
             raise
-        found = solve(outcome, means, closed)
+        try:
+            found = solve(outcome, means, closed)
+        except (ConvergenceError, DataError) as again:
+            raise type(again)(f"{error} Leaving out the open ends does not help. {again}") from None
     estimate, used = _estimate(found, means), found.plug_in.weights != 0
     inside = " Within closed brackets, X must be smooth." * bool((closed & ~design.complete).any())
     estimate.notes.append(

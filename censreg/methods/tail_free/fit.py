@@ -85,7 +85,7 @@ def _with_free_tails(outcome: Outcome, design: Design, means: Means) -> Ordinary
     usable, signs = design.weights != 0, None
     # A level that is seen only in the tails would take its coefficient from them.
     somewhere = design.exog[~means.opened.all(axis=1)]
-    require_full_rank(somewhere, design.scaling.names, "Outside the tails", "")
+    require_full_rank(somewhere, design.scaling.names, "Outside the open ends", "Remove it.")
     if not outcome.linear:
         signs = outcome.fit(design, tolerance=0.1).least_squares.residuals > 0
     tails = [replace(tail, rows=tail.rows & usable) for tail in means.tails]
