@@ -49,3 +49,36 @@ def assert_calibrated(design, options, n, replicates=200, terms=None, bias=0.1):
         assert abs(row.mean_se - row.sd) < 0.03 * row.sd + 3.7 * row.sd_mcse, row
         assert row.coverage * row.fits >= stats.binom.ppf(2e-4, row.fits, 0.945), row
     return table
+
+
+def words(fit):
+    """A summary on one line."""
+    return " ".join(str(fit.summary()).split())
+
+
+def repeat(fit, count):
+    """`fit(rng)` on `count` independent samples."""
+    return [fit(np.random.default_rng([2027, seed])) for seed in range(count)]
+
+
+def slope_name(fit):
+    return next(name for name in fit.params.index if "cens(" in name)
+
+
+def assert_covers(fits, truth, name=None):
+    """95% intervals cover as they should, within three Monte Carlo errors."""
+    ends = np.array([fit.conf_int().loc[name or slope_name(fit)] for fit in fits])
+    share = np.mean((ends[:, 0] <= truth) & (truth <= ends[:, 1]))
+    assert share >= 0.95 - 3 * np.sqrt(0.0475 / len(fits)), f"covers {share:.2f}"
+
+
+def assert_unbiased(fits, truth, name=None, allowed=0.1):
+    """The mean estimate is the truth, within 3.7 Monte Carlo errors and `allowed` SDs."""
+    values = np.array([fit.params[name or slope_name(fit)] for fit in fits])
+    assert abs(values.mean() - truth) < (allowed + 3.7 / np.sqrt(len(fits))) * values.std(ddof=1)
+
+
+def assert_seldom_rejects(fits, test):
+    """A test at the 1% level raises no more false alarms than chance allows."""
+    alarms = sum(fit.tests[test].pvalue < 0.01 for fit in fits)
+    assert alarms <= stats.binom.isf(2e-4, len(fits), 0.015)

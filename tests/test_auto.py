@@ -1,16 +1,16 @@
 """The default method, and the augmented complete case."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
-from helpers import FORMULA, assert_calibrated
+import statsmodels.formula.api as smf
+from helpers import FORMULA, assert_calibrated, words
 from numpy.testing import assert_allclose
 
 import censreg
+from censreg.methods.auto import RULES
 from censreg.simulate import Huntington, Study
-
-
-def words(fit):
-    return " ".join(str(fit.summary()).split())
 
 
 @pytest.mark.parametrize(
@@ -19,15 +19,23 @@ def words(fit):
         (Study(), "augmented", "censoring is random"),
         (Study(side="left"), "augmented", "no law for X"),
         (Huntington(), "augmented", "no law for X"),
-        (Study(censoring="limit"), "complete_case", "fixed limits"),
-        (Study(censoring="visits", share=0.2), "mle", "lean on its tail"),
-        (Study(censoring="visits", share=0.7), "mle", "nothing rests on its tail"),
+        (Study(censoring="limit"), "complete_case", "at a fixed limit"),
+        (Study(censoring="visits", share=0.2), "tail_free", "nothing rests on a tail"),
         (Study(censoring="follows_y"), "complete_case", "the intervals cover either"),
     ],
 )
 def test_the_rule_and_its_explanation(study, method, phrase):
     fit = study.model(study.sample(800, 0)).fit()
     assert fit.method == method and phrase in words(fit)
+    assert "that the mean has the form in X" in words(fit)
+    assert fit.cov_type == "sandwich" and "form" in fit.tests
+
+
+def test_the_manual_shows_the_rule():
+    page = (Path(__file__).parents[1] / "docs" / "choosing.md").read_text("utf-8")
+    lines = page.split("|---|---|---|\n")[1].split("\n\n")[0].splitlines()
+    shown = [line.split("|")[2].strip(" `") for line in lines]
+    assert shown == ["the ordinary fit", *(rule.method for rule in RULES[1:])]
 
 
 def test_type_two_censoring_and_limits_on_both_sides_use_complete_cases():
@@ -40,7 +48,7 @@ def test_type_two_censoring_and_limits_on_both_sides_use_complete_cases():
 
 def test_too_few_exact_rows_names_the_alternatives():
     with pytest.raises(censreg.NotApplicableError, match="'mle'.*bounds"):
-        censreg.ols(FORMULA, Study(share=0.95).sample(100, 0))
+        censreg.ols(FORMULA, Study(share=0.98).sample(100, 0))
 
 
 def test_an_option_that_the_chosen_method_cannot_use_is_an_error():
@@ -53,7 +61,8 @@ def test_augmented_is_the_complete_case_at_one_limit():
     ours, plain = (
         censreg.ols(FORMULA, data, method=m).fit() for m in ("augmented", "complete_case")
     )
-    assert_allclose([ours.params, ours.bse], [plain.params, plain.bse])
+    assert_allclose(ours.params, plain.params)
+    assert_allclose(ours.bse, smf.ols("y ~ w + z", data.query("delta == 1")).fit("pinv", "HC2").bse)
 
 
 def test_augmented_warns_when_censoring_follows_the_outcome():
@@ -118,8 +127,9 @@ def test_outcomes_of_open_rows_play_no_part_when_the_tail_is_long():
     spoiled = data.assign(y=data["y"] + 3 * np.isinf(data["hi"]))
     first, second = (study.model(rows).fit() for rows in (data, spoiled))
     assert_allclose([first.params, first.bse], [second.params, second.bse], rtol=2e-3)
-    assert f"{np.isfinite(data['hi']).sum()}, in rows with no open end" in words(first)
-    assert "lean on its tail" in words(study.model(data, x_model="weibull").fit())
+    bounded = study.model(data, method="mle", open_ended="bounds").fit()
+    assert f"{np.isfinite(data['hi']).sum()}, in rows with no open end" in words(bounded)
+    assert "because you named a law" in words(study.model(data, x_model="weibull").fit())
 
 
 @pytest.mark.parametrize("outcome", ["ols", "logit"])
@@ -140,7 +150,7 @@ def test_one_closed_bracket_cannot_do_without_the_open_rows():
 def test_a_prediction_in_the_unseen_tail_is_uncertain():
     study = Study(censoring="visits", share=0.7)
     data = study.sample(2000, 0)
-    fit = study.model(data).fit()
+    fit = study.model(data, method="mle", open_ended="bounds").fit()
     prediction, open_rows = fit.get_prediction(data), np.isinf(data["hi"]).to_numpy()
     relative = np.asarray(prediction.se_mean)[open_rows].mean() / abs(fit.params.iloc[1])
     # A tail twice as long would move these rows' mean X by more than this.
@@ -149,8 +159,10 @@ def test_a_prediction_in_the_unseen_tail_is_uncertain():
 
 @pytest.mark.parametrize("censoring", ["visits", "exponential"])
 def test_a_straight_line_by_nls_gets_the_default_of_ols(censoring):
+    # nls has no columns with which to free a tail, so the two agree only where there is none.
     study = Study(censoring=censoring, share=0.7)
     data = study.sample(1500, 0)
+    data = data.assign(lo=np.floor(data["x"] * 4) / 4).eval("hi = lo + 0.25")
     start = {"a": 0.0, "b": 1.0, "c": 0.0}
     curve = censreg.nls(f"y ~ a + b * {study.term} + c * z", data, start=start).fit()
     line = study.model(data).fit()

@@ -79,8 +79,7 @@ class Clock:
     @cached_property
     def fixed(self) -> bool:
         """Whether censoring happens only at a few fixed limits."""
-        limits = self.time[self.censored]
-        return all(len(np.unique(part)) <= MAX_FIXED_LIMITS for part in (limits[:200], limits))
+        return _few(self.time[self.censored])
 
     @cached_property
     def end(self) -> float:
@@ -146,6 +145,11 @@ class FollowUp:
         first, last = (np.searchsorted(times, end, "right").sum() for end in ends)
         return bool(first != last)
 
+    @property
+    def at_few_limits(self) -> bool:
+        """Whether censoring happens only at a few fixed limits."""
+        return _few(self.earliest[self.censored])
+
     def with_limits(self) -> FollowUp:
         """Every row followed to its own limit, if the data give that in exact rows too."""
         x = self.clock.x
@@ -172,6 +176,10 @@ class FollowUp:
             upper=np.where(hidden, upper, x.upper),
             limit=None,
         )
+
+
+def _few(limits: Array) -> bool:
+    return all(len(np.unique(part)) <= MAX_FIXED_LIMITS for part in (limits[:200], limits))
 
 
 def fixed_by(times: Array, z: Array) -> bool:

@@ -7,8 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
-
 from censreg.errors import CensregError, OptionError
 from censreg.formula.design import Design
 from censreg.likelihood.rough import rough_law
@@ -92,8 +90,10 @@ class Auto(Model):
 
     def __init__(self, problem: Problem, **options: Any) -> None:
         options = {key: value for key, value in options.items() if value is not None}
-        self.rule = next(r for r in RULES if r.applies(problem.outcome, problem.design, options))
-        cls = model_class(self.rule.method)
+        rule = next(r for r in RULES if r.applies(problem.outcome, problem.design, options))
+        #: The name of the method that the rule calls for, and why.
+        self.chosen, self.because = rule.method, rule.because
+        cls = model_class(self.chosen)
         for option in set(options) - set(cls.defaults):
             remedy = "method='ipw'" if option == "c_formula" else "method='mle'"
             raise OptionError(
@@ -109,10 +109,10 @@ class Auto(Model):
             super().place_knots()
 
     def fitted_values(self) -> list[Array]:
-        return model_class(self.rule.method).fitted_values(self)
+        return model_class(self.chosen).fitted_values(self)
 
     def check_data(self) -> None:
-        if self.rule.method == "augmented":
+        if self.chosen == "augmented":
             require_exact_rows(self.design, self.name)
         if self.likelihood is None:
             require_free_of_outcome(self.design, self.name)
@@ -132,7 +132,7 @@ class Auto(Model):
             return self._said(self._plain(design, inference), f"It assumes {MEAN_IS_RIGHT}.")
         elif follow.refuted:
             estimate = self._despite_dependence(follow, inference)
-        elif self.rule.method == "augmented":
+        elif self.chosen == "augmented":
             estimate = augment(follow, inference)
         else:
             estimate = self._plain(design, inference, changes=True)
@@ -141,7 +141,7 @@ class Auto(Model):
         return self._said(estimate)
 
     def _said(self, estimate: Estimate, more: str = "") -> Estimate:
-        reason = f"method='auto' chose {estimate.method!r}, because {self.rule.because}. {more}"
+        reason = f"method='auto' chose {estimate.method!r}, because {self.because}. {more}"
         estimate.notes.insert(0, reason.strip())
         return estimate
 
@@ -149,7 +149,7 @@ class Auto(Model):
         self, design: Design, inference: Inference | None, changes: bool = False
     ) -> Estimate:
         """The rule's method with no augmentation; complete cases if that cannot be had."""
-        if self.rule.method == "augmented":
+        if self.chosen == "augmented":
             return robust_complete_cases(self.outcome, design, inference)
         try:
             return tail_free(self.outcome, design, inference, changes)
@@ -165,23 +165,16 @@ class Auto(Model):
             raise
 
     def _despite_dependence(self, follow: FollowUps, inference: Inference) -> Estimate:
-        """The fit at the strictest limits, if they are known or it is narrower; or a wide one."""
-        design, found, failure = follow.design, [], None
-        if enough_left(design, strict := at_strictest_limits(design)):
+        """The fit at the strictest limits if they leave enough, or else with wider intervals."""
+        design = follow.design
+        if follow.has_limits and enough_left(design, strict := at_strictest_limits(design)):
             with suppress(CensregError):
-                found.append(said_strictest(self._plain(strict, inference)))
-        if not (found and follow.limits_known):
-            estimate = self._plain(design, inference)
-            try:
-                found.append(covering_weighted_fit(estimate, follow))
-            except CensregError as error:
-                failure = error
-        if not found:
-            return said_uncovered(estimate, str(failure))
-        held = design.varying.positions
-        return min(
-            found, key=lambda e: np.diag(inference.covariance(e)[0] + e.widening)[held].sum()
-        )
+                return said_strictest(self._plain(strict, inference))
+        estimate = self._plain(design, inference)
+        try:
+            return covering_weighted_fit(estimate, follow)
+        except CensregError as error:
+            return said_uncovered(estimate, str(error))
 
     def replicate(self, estimate: Estimate, counts: Array) -> Array:
         if self.likelihood is not None:

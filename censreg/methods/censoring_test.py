@@ -120,9 +120,9 @@ class FollowUps:
         return self.worst is not None and self.worst[0].pvalue < J_LEVEL
 
     @property
-    def limits_known(self) -> bool:
-        """Whether the exact rows' limits are in the data too, on every side that was tested."""
-        return all(side.with_limits() is not side for side in self.sides)
+    def has_limits(self) -> bool:
+        """Whether censoring is at a few limits, or at ones that every row records."""
+        return all(side.at_few_limits or side.with_limits() is not side for side in self.sides)
 
     def record(self, estimate: Estimate) -> None:
         """Put the test among an estimate's."""

@@ -142,7 +142,7 @@ class MLE(WholeLikelihood, GenericLikelihoodModel):
             units = int(np.count_nonzero(weights))
             spare = max(units - p, 1)
             estimate.df = absorbing(spare, units / spare)
-        if self.outcome.linear_in_columns and estimate.influence is not None:
+        if self.joint.outcome.linear_in_columns and estimate.influence is not None:
             # Recorded values show well enough which few rows or clusters decide a coefficient.
             used = design.weights * design.outcome_counts
             columns = np.nan_to_num(design.exog, posinf=0, neginf=0)

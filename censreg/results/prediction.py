@@ -25,7 +25,8 @@ class Prediction:
     predicted_mean: Array
     se_mean: Array
     row_labels: pd.Index
-    df: float
+    #: Each prediction's degrees of freedom.
+    df: Value
     #: Maps a prediction to the scale on which its interval is symmetric, and back.
     _scale: Any = None
     #: Variance of a new outcome about its mean, for a normal outcome.
@@ -43,7 +44,7 @@ class Prediction:
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
         """Intervals for the mean or, with `obs`, for a new normal outcome."""
-        reach = critical_value(alpha, self.df) * np.array([-1.0, 1.0])
+        reach = np.multiply.outer(critical_value(alpha, self.df), [-1.0, 1.0])
         if obs:
             if self._scatter is None:
                 raise OptionError("obs=True needs the predicted mean of a normal outcome.")
@@ -121,10 +122,23 @@ class Predictor:
             _spread_out(values, positions, index),
             _spread_out(np.sqrt(variance), positions, index),
             index,
-            float(self.results.df_inference.min()),
+            _spread_out(self._df(design), positions, index),
             None if which == "linear" else outcome,
             scatter,
         )
+
+    def _df(self, design: Design) -> Value:
+        """Degrees of freedom, from each coefficient's by its share of a row's variance."""
+        df, scaling = self.results.df_inference.to_numpy(), design.scaling
+        if np.ptp(1 / df) == 0 or not self.model.outcome.linear_in_columns:
+            return df.min()
+        columns = np.nan_to_num(design.exog, posinf=0, neginf=0)
+        shares = np.diag(self.results.standardised_covariance) * columns**2 + 1e-300
+        if scaling.intercept is not None:
+            # Here the intercept is the level at the means, on which every row has a say.
+            df = np.where(np.arange(len(df)) == scaling.intercept, df.max(), df)
+        shares /= shares.sum(axis=1, keepdims=True)
+        return 1 / (shares @ (1 / df))
 
     def target(self, which: str | None, others: Iterable[str] = ()) -> Any:
         """A function from the linear predictor to the prediction and its slope."""
@@ -228,7 +242,7 @@ def _quadratic(gradient: Array, covariance: Array) -> Array:
     return np.einsum("np,np->n", gradient @ covariance, gradient)
 
 
-def _spread_out(values: Array, positions: Array, index: pd.Index) -> Array:
+def _spread_out(values: Value, positions: Array, index: pd.Index) -> Array:
     """Put each value in its row's place; rows with a missing value get NaN."""
     full = np.full(len(index), np.nan)
     full[positions] = values
