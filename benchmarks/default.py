@@ -20,7 +20,7 @@ SLOPES = np.array([0.3, 0, 0.15, 0, 0.3, 0, -0.2, 0.3])
 TRAJECTORY = "cognition ~ I(age - cens({}, entry=age0)) + educ + cag"
 
 
-def precision(replicates=200):
+def precision(replicates=500):
     """Each study's spread and standard error over the complete-case ones, and its coverage."""
     studies = {
         f"8 analytes, {name} margin": (partial(_analytes, margin=name), SLOPES) for name in MARGINS
@@ -35,10 +35,11 @@ def precision(replicates=200):
                 lower, upper = fit.conf_int().to_numpy()[own].T
                 covers = (lower <= truth) & (truth <= upper)
                 table[:, number] = fit.params.iloc[own], fit.bse.iloc[own], covers
-        spreads, errors = found[:, 0].std(axis=1).mean(axis=1), found[:, 1].mean(axis=(1, 2))
+        spreads, errors = found[:, 0].std(axis=1).mean(axis=1), found[:, 1].mean(axis=2)
         yield {
             "study": label,
-            "SE ratio": errors[0] / errors[1],
+            "median SE ratio": np.median(errors[0] / errors[1]),
+            "mean SE ratio": errors[0].mean() / errors[1].mean(),
             "SD ratio": spreads[0] / spreads[1],
             "coverage": found[0, 2].mean(),
             "replicates": replicates,

@@ -117,3 +117,26 @@ def test_a_basis_with_ends_still_spans_the_recorded_values():
     ((knots,),) = censreg.ols("y ~ bs(cens(w, d), df=5)", data).fit().knots.values()
     assert knots[-1] == 30
     assert_allclose(knots[1:3], data.w[data.d].quantile([1 / 3, 2 / 3]), rtol=0.02)
+
+
+@pytest.mark.parametrize("term", ["I({} >= 0.7)", "pd.cut({}, EDGES)", "C(np.digitize({}, EDGES))"])
+def test_the_marginal_effect_of_a_category_is_its_change_from_the_first(term):
+    fit = censreg.ols(f"y ~ z + {term.format('cens(w, below=0.35)')}", DATA).fit()
+    effects, own = fit.get_margeff(), fit.params.index.drop(["Intercept", "z"])
+    assert_allclose(effects.params[own], fit.params[own], rtol=1e-8)
+    assert_allclose(effects.bse[own], fit.bse[own], rtol=1e-8)
+
+
+def test_a_jump_beside_a_slope_has_no_marginal_effect():
+    x = "cens(w, below=0.35)"
+    with pytest.raises(censreg.NotApplicableError, match="jumps"):
+        censreg.ols(f"y ~ {x} + I({x} > 1)", DATA).fit().get_margeff()
+
+
+@pytest.mark.parametrize("term", ["I({0} > np.median({0}))", "pd.qcut({0}, 2)", "pd.cut({0}, 3)"])
+def test_cut_points_from_recorded_values_are_refused_in_any_order_of_rows(term):
+    for seed in range(20):
+        with pytest.raises(censreg.FormulaError, match="row by row"):
+            censreg.ols(
+                f"y ~ {term.format('cens(w, below=0.35)')}", DATA.sample(60, random_state=seed)
+            )

@@ -173,6 +173,26 @@ def test_a_covariate_censored_by_the_outcome_itself_is_refused(model, term):
     assert abs(fit.tvalues.iloc[0]) < 3.7
 
 
+@pytest.mark.parametrize("unit", [1, 12])
+def test_that_covariate_is_refused_when_it_is_stored_as_an_age(unit):
+    rng = np.random.default_rng(0)
+    x, death, start = rng.gamma(2, 1, 500), rng.exponential(4, 500), rng.uniform(40, 70, 500)
+    rest, formula = {"time": death * unit, "died": 1, "start": start}, "cens(time, died) ~ "
+    with pytest.raises(censreg.NotApplicableError, match="after"):
+        censreg.phreg(formula + "cens(w, d) + start", followed(start + x, start + death, **rest))
+    apart = followed(start + x, start + rng.exponential(4, 500), **rest)
+    assert censreg.phreg(formula + "cens(w, d) + start", apart).fit().tvalues.abs().max() < 3.7
+
+
+def test_no_weighted_fit_is_claimed_when_the_outcome_fixes_the_censoring():
+    rng = np.random.default_rng(0)
+    x = rng.gamma(2, 1, 1000)
+    y = 0.3 * x + rng.normal(size=1000)
+    with pytest.warns(UserWarning, match="could not be fitted"):
+        fit = censreg.ols(LINE, followed(x, np.exp(0.5 * y), y=y)).fit()
+    assert "cover either" not in words(fit)
+
+
 @pytest.mark.parametrize("method", ["auto", "complete_case"])
 @pytest.mark.parametrize("model", [censreg.logit, censreg.probit])
 def test_separation_among_the_exact_rows_is_refused(model, method):
@@ -271,3 +291,12 @@ def test_a_calendar_year_in_a_cox_model():
     )
     assert_allclose([far.params, far.bse], [near.params, near.bse], rtol=1e-6)
     assert_allclose(far.predict(), near.predict(), rtol=1e-3)
+
+
+def test_check_reports_the_form_and_skips_what_a_term_cannot_do():
+    rng = np.random.default_rng(0)
+    x = rng.gamma(2, 1, 600)
+    data = followed(x, rng.exponential(4, 600), y=x**1.6 + rng.normal(size=600))
+    assert "form of the mean" in str(censreg.check(censreg.ols(LINE, data).fit())["residuals"])
+    found = censreg.check(censreg.ols("y ~ bs(cens(w, d), df=4)", data).fit())
+    assert "censoring" in found.checks

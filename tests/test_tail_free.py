@@ -233,3 +233,39 @@ def test_units_order_and_whole_weights_change_nothing(seed, unit, outcome):
         fit(data, weights="count").params - fit(data.loc[data.index.repeat(data["count"])]).params
     )
     assert (gaps.abs() < 0.02 * base.bse).all()
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_an_unexposed_group_far_below_two_limits(count):
+    names = list("abc"[:count])
+
+    def fit(rng):
+        z, unexposed = rng.normal(size=2000), rng.random(2000) < 0.25
+        x = rng.multivariate_normal([0] * count, 0.5 + np.eye(count) / 2, 2000) + 0.3 * z[:, None]
+        x[unexposed, :2] = -10
+        y = x @ np.full(count, 0.4) + 0.3 * z + rng.normal(size=2000)
+        data = pd.DataFrame(x.clip(-0.5), columns=names).assign(y=y, z=z)
+        return censreg.ols(
+            "y ~ z" + "".join(f" + cens({v}, below=-0.5)" for v in names), data
+        ).fit()
+
+    fits = repeat(fit, 100)
+    assert_covers(fits, 0.4)
+    assert_covers(fits, 0.3, "z")
+    if count == 2:
+        assert_unbiased(fits, 0.3, "z")
+
+
+def test_predictions_with_several_analytes_average_over_a_quick_law():
+    data, formula = analytes(np.random.default_rng(0), np.full(5, 0.4), n=1000)
+    fit = censreg.ols(formula, data).fit()
+    censored = ~fit.model.design.exact
+    errors = (data["y"] - fit.get_prediction().predicted_mean)[censored]
+    assert fit.prediction_law.name == "lognormal"
+    assert abs(errors.mean()) < 3.7 * errors.sem()
+
+
+def test_an_analyte_that_is_never_detected_is_named():
+    data, formula = analytes(np.random.default_rng(0), np.full(2, 0.4), n=200)
+    with pytest.raises(censreg.DataError, match="Every row of .*x1"):
+        censreg.ols(formula, data.assign(x1=0.01)).fit()

@@ -11,7 +11,7 @@ import pandas as pd
 
 from censreg.diagnostics import draws, law, outcome
 from censreg.diagnostics.base import Check, Report, axes_for
-from censreg.errors import NotApplicableError
+from censreg.errors import FormulaError, NotApplicableError
 from censreg.results.results import Results
 
 _CHECKS: dict[str, Callable[[Results], Check]] = {
@@ -49,7 +49,8 @@ def check(fit: Results) -> Checks:
     """Run the checks that apply to a fit. Each has a table and a plot."""
     found = {}
     for name, function in _CHECKS.items():
-        with suppress(NotApplicableError):
+        # A term such as bs() has no value where a check would put censored rows.
+        with suppress(NotApplicableError, FormulaError):
             found[name] = function(fit)
     table = pd.DataFrame({"flagged": [each.flagged for each in found.values()]}, list(found))
     return Checks(

@@ -64,7 +64,8 @@ def check_residuals(fit: Results) -> Check:
     test = chi_square_test(
         "Test that every band's mean residual is zero", parts.sum(axis=0), covariance, sampling
     )
-    flagged = test.pvalue < FLAG_LEVEL
+    tests = [test, *([fit.tests["form"]] if "form" in fit.tests else [])]
+    flagged = any(each.pvalue < FLAG_LEVEL for each in tests)
     verdict = (
         "The residuals show a pattern: the mean, or the law of X, is wrong."
         if flagged
@@ -94,7 +95,7 @@ def check_residuals(fit: Results) -> Check:
         )
 
     labelled = table.set_axis([f"{name} {number}" for name, number in table.index])
-    return Check("Residuals", labelled, [verdict, f"{test}."], flagged, draw)
+    return Check("Residuals", labelled, [verdict, *(f"{each}." for each in tests)], flagged, draw)
 
 
 def check_curve(fit: Results, alpha: float = 0.05, points: int = 60) -> Check:

@@ -57,7 +57,7 @@ class Resolver:
     ) -> None:
         for name in set(parameters) & set(table.names):
             raise FormulaError(f"{name!r} is both a parameter and a column. Rename the parameter.")
-        layers: list[Any] = [{**table.records, **parameters}, scope, {"np": np}]
+        layers: list[Any] = [{**table.records, **parameters}, scope, {"np": np, "pd": pd}]
         self.table, self.scope = table, ChainMap(*layers)
         self.namespace = Namespace()
         #: From each alias to its column's name.

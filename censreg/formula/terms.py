@@ -206,6 +206,10 @@ class Terms:
         """Whether a factor has levels."""
         return self._infos[factor].type == "categorical"
 
+    def levels(self, factor: Expression) -> Sequence[Any] | None:
+        """A factor's levels; None if it is numeric."""
+        return self._infos[factor].categories
+
     @property
     def factors(self) -> list[Expression]:
         """Every distinct factor."""
@@ -262,13 +266,20 @@ class Terms:
             if factor.code.isidentifier():
                 continue
             whole = self.evaluate(factor, columns)
-            for rows in (np.linspace(len(whole) - 1, 0, 5).astype(int), np.zeros(2, int)):
+            first = whole.reshape(len(whole), -1)[:, 0]
+            # Rows at either extreme, once alone, show up any comparison with a mean or a median.
+            extremes = np.repeat([[first.argmin()], [first.argmax()]], 2, axis=1)
+            for rows in (np.linspace(len(whole) - 1, 0, 5).astype(int), *extremes):
                 some = {alias: column.take(rows) for alias, column in columns.items()}
-                part = self.evaluate(factor, some)
+                try:
+                    part = self.evaluate(factor, some)
+                except FormulaError:
+                    part = whole[:0]
                 same = len(part) == len(rows) and np.allclose(
                     part, whole[rows], rtol=1e-9, atol=1e-12 * np.abs(part).max(), equal_nan=True
                 )
-                if not same:
+                # Levels that were cut from the values themselves match no others.
+                if not same or (self.is_categorical(factor) and (whole < 0).all()):
                     raise FormulaError(
                         f"{factor.label} is not computed row by row: its value in one row depends "
                         "on the others, so it has no meaning at a new value. Use center() or "

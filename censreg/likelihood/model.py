@@ -14,10 +14,10 @@ from censreg.formula.design import Design
 from censreg.laws import NAMED, Law
 from censreg.likelihood.chain import Chain, FittedChain, choose_chain
 from censreg.likelihood.choice import design_law
-from censreg.likelihood.fitted_law import FittedLaw
+from censreg.likelihood.fitted_law import FittedLaw, fit_law
 from censreg.likelihood.joint import Joint
 from censreg.likelihood.search import JointFit, fit_joint, fit_two_stage, usable_complete_cases
-from censreg.likelihood.several import Several
+from censreg.likelihood.several import Several, fit_chain
 from censreg.numerics.louis import Likelihood
 from censreg.numerics.sandwich import Sampling
 from censreg.outcomes.base import OrdinaryFit, Outcome
@@ -38,6 +38,16 @@ def check_laws(x_model: Any, count: int, others: Sequence[str] = ()) -> None:
     for law in one_for_each(x_model, count) if count or isinstance(x_model, list) else [x_model]:
         if not isinstance(law, Law):
             require_choice("x_model", law, (*NAMED, *others))
+
+
+def fit_to_bounds(x_model: Any, design: Design) -> FittedLaw | FittedChain:
+    """The law of a design's censored covariates, without the outcome."""
+    data = (design.covariates["x"], design.law_weights)
+    if len(design.x) == 1:
+        return fit_law(design_law(x_model, design), design.x[0], *data)
+    laws = one_for_each(x_model, len(design.x))
+    chain = choose_chain(laws, design.x, *data, design.needs_positive())[0]
+    return fit_chain(chain, design.x, *data)
 
 
 class JointModel:

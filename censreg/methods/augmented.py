@@ -109,6 +109,8 @@ def _sharpened(estimate: Estimate, follow: FollowUps) -> Estimate | str:
         return "censoring is not in one covariate, on one side"
     if not any(side.informative.any() for side in follow.all_sides):
         return "censoring is at a fixed limit, beyond which rows say nothing more without a law"
+    if follow.outcome.linked_rows(design) is not None:
+        return "a row's pull on the fit depends on the rest of its matched set"
     scarce = min(weights @ follow.all_sides[0].informative, weights @ design.complete)
     if scarce < _FEWEST_ROWS or follow.residuals is None:
         return "too few rows are exact, or censored at random"

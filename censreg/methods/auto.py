@@ -73,7 +73,8 @@ RULES = (
         "mle",
         "a curved trajectory needs the censored subjects' levels, and the brackets span X",
     ),
-    Rule(lambda *_: True, "tail_free", "there are closed brackets, or several censored covariates"),
+    Rule(lambda _, design, __: len(design.x) > 1, "tail_free", "several covariates are censored"),
+    Rule(lambda *_: True, "tail_free", "some values lie in closed brackets"),
 )
 
 
@@ -141,7 +142,8 @@ class Auto(Model):
         return self._said(estimate)
 
     def _said(self, estimate: Estimate, more: str = "") -> Estimate:
-        reason = f"method='auto' chose {estimate.method!r}, because {self.because}. {more}"
+        method = estimate.method if self.chosen == "augmented" else self.chosen
+        reason = f"method='auto' chose {method!r}, because {self.because}. {more}"
         estimate.notes.insert(0, reason.strip())
         return estimate
 

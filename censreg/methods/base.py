@@ -15,6 +15,8 @@ import pandas as pd
 from censreg.errors import NotApplicableError, OptionError
 from censreg.formula.design import Design
 from censreg.formula.recipe import Recipe
+from censreg.likelihood.model import fit_to_bounds
+from censreg.likelihood.rough import rough_law
 from censreg.methods import model_class
 from censreg.methods.covariance import read_covariance
 from censreg.numerics.resampling import Runner
@@ -169,11 +171,16 @@ class Model(ABC):
         if "x" in estimate.laws:
             return estimate.laws["x"]
         # The coefficients owe nothing to this law; only a censored row's prediction does.
+        design, options = self.design, {}
+        if len(design.x) > 1:
+            # A chain of splines would take a thousand times as long as the fit.
+            laws = (rough_law(design, number) for number in range(len(design.x)))
+            options["x_model"] = [law.law if law else "normal" for law in laws]
         try:
-            model = model_class("mle")(self.problem)
+            model = model_class("mle")(self.problem, **options)
         except NotApplicableError:
             # The outcome cannot inform the law, so the bounds alone must.
-            model = model_class("cmi")(self.problem)
+            return fit_to_bounds(options.get("x_model", "spline"), design)
         return model.estimate(model.design, Inference()).laws["x"]
 
     def require_entry_declared(self) -> None:

@@ -32,6 +32,8 @@ def robust_complete_cases(
     """Complete cases with the corrected sandwich, and the test of the mean's form."""
     fit = complete_case_fit(outcome, design)
     estimate = replace(ordinary_estimate("complete_case", fit), corrected=True)
+    # Weights that count no rows leave a sum that is no likelihood.
+    estimate.llf = None if design.weighted else estimate.llf
     if inference is not None:
         seen = np.tile(design.complete[:, None], len(design.x))
         check_form(estimate, fit, seen, inference.sampling)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from censreg.censored import Censored
-from censreg.errors import warn
+from censreg.errors import NotApplicableError, warn
 from censreg.formula.design import Design
 from censreg.formula.known import with_known_rows
 from censreg.imputers.clock import FollowUp
@@ -70,6 +70,7 @@ def said_uncovered(estimate: Estimate, failure: str) -> Estimate:
 def covering_weighted_fit(estimate: Estimate, follow: FollowUps) -> Estimate:
     """Widen an estimate's covariance until it also covers the fit weighted on the outcome."""
     # Only this rare branch needs scikit-learn, which is slow to import.
+    from censreg.imputers.censoring_models import KnownCensoring
     from censreg.imputers.weighter import CensoringWeighter
     from censreg.methods.ipw import weighted_estimate
 
@@ -90,6 +91,8 @@ def covering_weighted_fit(estimate: Estimate, follow: FollowUps) -> Estimate:
         Censored(time, np.where(side.censored, np.inf, time)),
         usable,
     )[0]
+    if isinstance(weighted.laws["c"], KnownCensoring):
+        raise NotApplicableError("The outcome all but fixes when rows are censored.")
     gap = weighted.params - estimate.params
     assert weighted.influence is not None
     # The weighted fit is noisy, so a small gap does not mean that the bias is small.

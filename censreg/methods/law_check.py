@@ -58,7 +58,8 @@ def chi_square_test(name: str, effect: Array, covariance: Array, sampling: Sampl
     if spare == float("inf"):
         return Test(name, statistic, rank, float(special.chdtrc(rank, statistic)))
     ratio = statistic * max(spare, 0) / (sampling.df * rank)
-    return Test(name, statistic, rank, float(special.fdtrc(rank, max(spare, 1), ratio)))
+    spare = max(spare, 1)
+    return Test(name, statistic, rank, float(special.fdtrc(rank, spare, ratio)), spare)
 
 
 def check_law(

@@ -295,7 +295,7 @@ class Outcome(ABC):
         try:
             found = maximize(likelihood, start, tolerance)
         except NoMaximumError as error:
-            raise self.explain(error, design, f"among the {rows_name}") from None
+            raise self.explain(error, design, f"to the {rows_name}") from None
         found.surface.value = found.value
         return OrdinaryFit(self, design, weights, found.params, found.surface)
 

@@ -21,6 +21,8 @@ from censreg.typing import Array, Value
 #: Among so many rows with both an event and an open X, a correlation or a share of ties this
 #: high is no accident.
 _FEWEST_ENDED, _IN_STEP, _SHARE_AT_EVENT = 5, 0.8, 0.2
+#: The share of rows that may seem to be seen after the outcome's time, where that is only fitted.
+_SHARE_PAST = 0.005
 
 
 def censored_outcome(response: Response, model: str) -> Censored:
@@ -40,19 +42,43 @@ def require_own_follow_up(design: Design, time: Array, event: Array) -> None:
     """Refuse a covariate that is a time cut off by the outcome's, as a diagnosis is by death."""
     for x in design.x:
         ended = x.right & event
-        for seen in [x.lower] if x.entry is None else [x.lower, x.lower - x.entry]:
-            if ended.sum() < _FEWEST_ENDED or (seen > time + 1e-6 * np.abs(time)).any():
-                continue
-            # Visits stop a little before the outcome, and then the two only keep in step.
-            with np.errstate(all="ignore"):
-                in_step = np.corrcoef(seen[ended], time[ended])[0, 1] > _IN_STEP
-            if in_step or np.isclose(seen[ended], time[ended]).mean() > _SHARE_AT_EVENT:
-                raise NotApplicableError(
-                    f"{x.name} is never seen after the outcome's own time, and is censored when "
-                    "that comes. A covariate from the subject's future biases every method. If it "
-                    f"is the time of another event, use phreg with after({x.name}), which is 0 "
-                    "before that event and 1 after it."
-                )
+        if ended.sum() < _FEWEST_ENDED:
+            continue
+        clocks = [x.lower] if x.entry is None else [x.lower, x.lower - x.entry]
+        if any(_cut_off(seen, time, ended) for seen in clocks) or _cut_off_from_another_origin(
+            clocks[-1], time, ended, design.covariates["x"].matrix
+        ):
+            raise NotApplicableError(
+                f"{x.name} is never seen after the outcome's own time, and is censored when "
+                "that comes. A covariate from the subject's future biases every method. If it "
+                "is the time of another event, measure it from the outcome's own origin and use "
+                f"phreg with after(cens(...)), which is 0 before that event and 1 after it."
+            )
+
+
+def _cut_off(seen: Array, time: Array, ended: Array) -> bool:
+    if (seen > time + 1e-6 * np.abs(time)).any():
+        return False
+    # Visits stop a little before the outcome, and then the two only keep in step.
+    with np.errstate(all="ignore"):
+        in_step = np.corrcoef(seen[ended], time[ended])[0, 1] > _IN_STEP
+    return bool(in_step or np.isclose(seen[ended], time[ended]).mean() > _SHARE_AT_EVENT)
+
+
+def _cut_off_from_another_origin(seen: Array, time: Array, ended: Array, z: Array) -> bool:
+    """As `_cut_off`, for a time in other units or from a start that covariates give, as an age."""
+    if ended.sum() < 3 * (z.shape[1] + 1) or not np.isfinite(seen[ended] + time[ended]).all():
+        return False
+    if np.ptp(seen[ended]) == 0:
+        return False
+    both, ones = np.column_stack([z, time / time[ended].max()]), np.ones(ended.sum())
+    slopes = least_squares(both[ended], seen[ended], ones)
+    with np.errstate(invalid="ignore"):
+        past = seen - both @ slopes
+    without = np.var(seen[ended] - z[ended] @ least_squares(z[ended], seen[ended], ones))
+    left, noise = past[ended].var(), 1e-6 * seen[ended].std()
+    in_step = slopes[-1] > 0 and noise**2 + left < (1 - _IN_STEP**2) * without
+    return bool(in_step and np.mean(past > 3 * np.sqrt(left) + noise) < _SHARE_PAST)
 
 
 class CensoredOutcome(Outcome):

@@ -29,7 +29,7 @@ def _off_and_on(design: Design) -> list[Array]:
 class SwitchingCox(Cox):
     """With known switch times, each row is two spells at risk."""
 
-    complete_cases_valid = False
+    complete_cases_valid = linear_in_columns = False
 
     def check_method(self, method: str, design: Design) -> None:
         if method not in _METHODS or len(design.x) > 1 or "strata" in design.extras:

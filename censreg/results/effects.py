@@ -9,10 +9,15 @@ import pandas as pd
 
 from censreg.errors import NotApplicableError, OptionError
 from censreg.formula.design import Design
+from censreg.formula.syntax import true_name
+from censreg.formula.varying import VaryingColumns
 from censreg.numerics.factors import Nodes
 from censreg.results.coefficients import Coefficients
 from censreg.results.summary import Summary
 from censreg.typing import Array
+
+#: A term that is level at this share of the possible values is a step function.
+_NEARLY_ALL = 0.999
 
 
 def ratios(results: Any, alpha: float, hazard: bool) -> pd.DataFrame:
@@ -102,8 +107,15 @@ def marginal_effects(results: Any, data: Any) -> MarginalEffects:
             )
         return np.append((outcome.mean(expansion.value) * weights).sum(), gradient)
 
-    found = {}
+    found: dict[str, Array] = {}
     for j, x in enumerate(model.design.x):
+        if steps := _steps(design, values, j):
+            (_, first), *others = (
+                (name, average({}, [*values[:j], np.full(values[j].shape, at), *values[j + 1 :]]))
+                for name, at in steps.items()
+            )
+            found |= {name: mean - first for name, mean in others}
+            continue
         step = 1e-6 * (np.abs(values[j]) + 1e-3 * x.size)
         up, down = ([v + sign * step * (k == j) for k, v in enumerate(values)] for sign in (1, -1))
         found[x.name] = average({}, up, 0.5 / step) - average({}, down, 0.5 / step)
@@ -124,6 +136,34 @@ def marginal_effects(results: Any, data: Any) -> MarginalEffects:
     table = np.array(list(found.values()))
     covariance = table[:, 1:] @ results.standardised_covariance @ table[:, 1:].T
     return MarginalEffects(list(found), table[:, 0], covariance, results.df_inference.min())
+
+
+def _steps(design: Design, values: list[Array], number: int) -> dict[str, float]:
+    """A value of a covariate in each of its categories, by name; none if its terms have a slope."""
+    if not isinstance(varying := design.varying, VaryingColumns):
+        return {}
+    factors = [f for f in varying.terms.factors if number in f.true_values]
+    # The irrational factor keeps round values off the edges of categories.
+    data = {true_name(j): each.ravel() * (1 + 1e-9 * np.pi) for j, each in enumerate(values)}
+    data |= {a: np.tile(column, len(values[0])) for a, column in varying.companions.items()}
+    x = data[true_name(number)]
+    moved = data | {true_name(number): x + 1e-9 * (np.abs(x) + design.x[number].size)}
+    found = {f: varying.terms.evaluate(f, data) for f in factors}
+    flat = [
+        f for f in factors if np.mean(found[f] == varying.terms.evaluate(f, moved)) > _NEARLY_ALL
+    ]
+    if not flat:
+        return {}
+    if len(factors) > 1 or flat[0].columns or len(flat[0].true_values) > 1:
+        raise NotApplicableError(
+            f"{flat[0].label} jumps, so the prediction has no average slope in "
+            f"{design.x[number].name}. Compare predict() at values of your choice."
+        )
+    codes, rows = np.unique(found[flat[0]], return_index=True, axis=0)
+    levels = varying.terms.levels(flat[0])
+    names = [f"{code[0]:g}" if levels is None else levels[code] for code in codes]
+    names = [name if isinstance(name, str) else repr(name) for name in names]
+    return {f"{flat[0].label}[T.{name}]": x[row] for name, row in zip(names, rows)}
 
 
 def _possible_values(results: Any, design: Design) -> tuple[list[Array], Array]:

@@ -25,8 +25,15 @@ class Test:
     statistic: float
     df: int
     pvalue: float
+    #: If finite, the statistic was referred to an F distribution with this denominator.
+    df_denom: float = np.inf
 
     def __str__(self) -> str:
+        if np.isfinite(self.df_denom):
+            return (
+                f"{self.name}: Wald statistic {self.statistic:.2f}, "
+                f"p = {self.pvalue:.3g} from F({self.df}, {self.df_denom:.0f})"
+            )
         return f"{self.name}: chi2({self.df}) = {self.statistic:.2f}, p = {self.pvalue:.3g}"
 
 

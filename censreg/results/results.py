@@ -113,7 +113,7 @@ class Results(Coefficients):
 
     @cached_property
     def prediction_law(self) -> Any:
-        """The law that predictions average over: the fit's own, or else the spline likelihood's."""
+        """The law that predictions average over: the fit's own, or else one fitted for them."""
         return self.model.prediction_law(self.estimate)
 
     @cached_property
@@ -172,7 +172,7 @@ class Results(Coefficients):
         """The table of coefficients, with the row counts and what the method assumes."""
         model, estimate = self.model, self.estimate
         facts: dict[str, Any] = {"Formula": model.formula, "Method": self.method}
-        facts |= row_facts(model, self.nobs)
+        facts |= row_facts(model, self.nobs, "strictest_limits" in estimate.details)
         facts["Covariance"] = self.cov_type
         if self.inference.sampling.strata is not None:
             strata = self.inference.sampling.strata
@@ -207,7 +207,7 @@ class Results(Coefficients):
         return f"<censreg results: {self.method}, {listing([self.model.formula])}>"
 
 
-def row_facts(model: Any, used: int | None = None) -> dict[str, str]:
+def row_facts(model: Any, used: int | None = None, strictest: bool = False) -> dict[str, str]:
     """The lines of a summary that count rows; `used` is how many informed the estimate."""
     recipe, design = model.recipe, model.design
     used = len(design) if used is None else used
@@ -216,7 +216,11 @@ def row_facts(model: Any, used: int | None = None) -> dict[str, str]:
         causes = ", ".join(f"{count:,} lack {name}" for name, count in recipe.gaps.items())
         rows += f" ({causes})"
     if used < len(design):
-        rows += f", {len(design) - used:,} censored rows left out"
+        censored = " censored" * (not strictest)
+        rows += (
+            f", {len(design) - used:,}{censored} rows left out"
+            + " at the strictest limit" * strictest
+        )
     facts = {"Rows": rows + ("; sampling weights" if design.weighted else "")}
     for number, x in enumerate(design.x, 1):
         counts = "{exact:,} exact, {left:,} left-, {right:,} right-, {interval:,} interval-"

@@ -32,7 +32,7 @@ class Measured(Directive):
     def run(self):
         table = pd.read_csv(RESULTS / f"{self.arguments[0]}.csv", index_col=0)
         if "task" in table:
-            keys = ["outcome", "columns", "rows"]
+            keys = [key for key in ("outcome", "columns", "rows") if key in table]
             table = table.pivot_table("times statsmodels", "task", keys, sort=False).round(1)
         return html(table)
 

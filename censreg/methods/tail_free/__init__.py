@@ -67,18 +67,17 @@ def tail_free(
     means = Means(design, find_tails(design))
     counts = means.opened.sum(axis=1)
     closed = counts == 0
-    # A nonlinear mean has no columns to free, and a subject with no closed value has a free level.
-    usable = ~((counts == len(design.x)) & outcome.models_groups)
+    # A row that is open in each of several covariates may be of another kind, such as the
+    # unexposed, and a subject with no closed value has a free level. Neither tells of a slope.
+    usable = ~((counts == len(design.x)) & (len(design.x) > 1 or outcome.models_groups))
+    # A nonlinear mean has no columns to free.
     usable = usable if outcome.linear_in_columns else closed
     try:
         found = solve(outcome, means, usable)
-    except (ConvergenceError, DataError) as error:
-        if (usable == closed).all():
+    except (ConvergenceError, DataError):
+        if (usable == closed).all() or closed.sum() <= design.exog.shape[1]:
             raise
-        try:
-            found = solve(outcome, means, closed)
-        except (ConvergenceError, DataError) as again:
-            raise type(again)(f"{error} Leaving out the open ends does not help. {again}") from None
+        found = solve(outcome, means, closed)
     estimate, used = _estimate(found, means), found.plug_in.weights != 0
     inside = " Within closed brackets, X must be smooth." * bool((closed & ~design.complete).any())
     estimate.notes.append(
@@ -87,6 +86,10 @@ def tail_free(
         "and that the bounds were set independently of X and the outcome, given the other "
         f"covariates.{inside}"
     )
+    if not used.all():
+        estimate.notes.append(
+            "The rows left out have open ends that could take any level, and so tell of no slope."
+        )
     if inference is not None:
         check_form(estimate, found.plug_in, ~means.opened, inference.sampling, found.linear)
     return with_changes(estimate, outcome, design, ~used, inference) if changes else estimate

@@ -11,6 +11,7 @@ from censreg.errors import NotApplicableError
 from censreg.formula.design import Design
 from censreg.formula.known import within_bounds
 from censreg.imputers.calibration import Calibration
+from censreg.likelihood.fitted_law import require_information
 from censreg.numerics.scaling import independent_columns, require_full_rank
 from censreg.typing import Array
 
@@ -36,6 +37,7 @@ def find_tails(design: Design) -> list[Tail]:
     """Every tail; refuses bounds that would leave nothing else to estimate a slope from."""
     tails, known = [], design.complete
     for number, x in enumerate(design.x):
+        require_information(x)
         options, from_zero = [x.open_below], (x.lower == 0) & x.interval
         if (from_zero & ~x.open_below).any() and _diverges(design, number):
             # Under a logarithm such a bracket is a tail too, if the rest can spare it.
@@ -101,14 +103,17 @@ def _freedoms(design: Design, tail: Tail) -> Iterator[tuple[int, Array]]:
     yield from ((_FOR_SCALE, design.exog[:, j]) for j in own.positions)
 
 
-def departures(design: Design, tails: list[Tail], law: Calibration, effects: list[Array]) -> Array:
+def departures(
+    design: Design, tails: list[Tail], law: Calibration, effects: list[Array], excess: Array
+) -> Array:
     """Further ways in which the tails may differ from the law, each scaled by its prior SD.
 
-    A departure matters only as much as its covariate does, so the prior follows the `effects`.
-    Few rows leave it to the prior, and many settle it, so that no bias outlasts a large sample.
+    A departure matters only as much as its covariate does, so the prior follows the `effects`,
+    and each tail's `excess` variance. Few rows leave it to the prior, and many settle it, so that
+    no bias outlasts a large sample.
     """
     weights, z, found = design.law_weights, design.covariates["x"].matrix.T[1:], []
-    for tail in tails:
+    for tail, more in zip(tails, excess):
         j, rows = tail.number, tail.rows & (design.weights != 0)
         if not rows.any():
             continue
@@ -130,10 +135,12 @@ def departures(design: Design, tails: list[Tail], law: Calibration, effects: lis
         others = np.setdiff1d(design.varying.positions, design.varying.holding(j).positions)
         if 0 < len(others) <= _MOST_COVARIATES:
             # The other censored covariates share one departure's variance between them.
-            shared = _within(rows, weights, design.exog.T[others]) / np.sqrt(len(design.x) - 1)
+            flags = [other.rows for other in tails if other.number != j]
+            shared = _within(rows, weights, np.vstack([design.exog.T[others], *flags]))
+            shared /= np.sqrt(len(design.x) - 1)
             columns = np.vstack([columns, shared])
         # What a row's other columns add to the effect's mean, as `age` does, is no part of X.
-        size = np.sqrt(np.average(effect.var(axis=0), weights=weights[rows]))
+        size = np.sqrt(np.average(effect.var(axis=0), weights=weights[rows]) + more)
         found.append(_DEPARTURE_SD * size * columns[columns.any(axis=1)])
     return np.vstack([np.empty((0, len(design))), *found]).T
 

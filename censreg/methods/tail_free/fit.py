@@ -21,6 +21,8 @@ from censreg.typing import Array
 _TAIL_VARIANCE_SD = 0.7
 #: The factors by which the prior variance of the tails' departures may be raised.
 _WIDER = 3.0 ** np.arange(5)
+#: Standard errors by which a tail's outcomes must vary more than the law says, for that to count.
+_PLAIN = 2.5
 
 
 class Means:
@@ -66,18 +68,21 @@ def solve(outcome: Outcome, means: Means, usable: Array) -> Solution:
         fit = _with_free_tails(outcome, design, means)
     if not outcome.linear_in_columns:
         return _as_fitted(fit)
+    normal = outcome.linear and outcome.quadratic and not outcome.models_groups
+    excess = _excess_variances(fit, means) if normal else np.zeros(len(means.tails))
     if not outcome.models_groups:
-        weights = fit.weights * _precisions(fit, means)
+        weights = fit.weights * _precisions(fit, means, excess)
         fit = outcome.fit(fit.design, weights, fit.params, tolerance=1e-6)
     # A matched set has no baseline hazard to average over, and its X varies little within brackets.
     straight = outcome.linear or outcome.linked_rows(design) is not None
     found = _as_fitted(fit) if straight else _averaged(fit, means)
-    if outcome.linear and outcome.quadratic and not outcome.models_groups:
+    if normal:
         # The weights have shrunk each row's variance to an exact row's, and lost their sum.
         lost = np.log(fit.weights.sum() / design.weights[fit.rows].sum()) / 2
         found.params[-1] = outcome.classical(fit)[1][0] + lost
     used = replace(design, weights=design.weights * (fit.weights != 0))
-    _depart(found, departures(used, means.tails, means.law, means.effects(found.params)))
+    effects = means.effects(found.params)
+    _depart(found, departures(used, means.tails, means.law, effects, excess))
     return found
 
 
@@ -90,7 +95,7 @@ def _with_free_tails(outcome: Outcome, design: Design, means: Means) -> Ordinary
         signs = outcome.fit(design, tolerance=0.1).least_squares.residuals > 0
     tails = [replace(tail, rows=tail.rows & usable) for tail in means.tails]
     free, used = free_columns(design, tails, signs)
-    wider = design.widened(free, [f"open end {j + 1}" for j in range(free.shape[1])])
+    wider = design.widened(free, ["the level of an open end"] * free.shape[1])
     return outcome.fit(wider, design.weights * used, tolerance=1e-3)
 
 
@@ -99,9 +104,25 @@ def _as_fitted(fit: OrdinaryFit) -> Solution:
     return Solution(fit, fit.least_squares, fit.params.copy(), influence, np.zeros((size, size)))
 
 
-def _precisions(fit: OrdinaryFit, means: Means) -> Array:
+def _excess_variances(fit: OrdinaryFit, means: Means) -> Array:
+    """How much more the outcome plainly varies in each tail than the law explains.
+
+    That is the one sign of a tail that is far longer than the law's.
+    """
+    design, shares = fit.design, fit.weights / fit.weights.sum()
+    fitted = design.exog @ fit.coefficients + design.extras.get("offset", 0)
+    squares = (fit.outcome.observed(design.y)[0] - fitted) ** 2 - means.variances(fit.params)
+    flags = np.array([np.ones(len(design)), *(tail.rows for tail in means.tails)])
+    pulls = np.linalg.pinv((flags * shares) @ flags.T, 1e-9, True) @ (flags * shares)
+    excess = pulls @ squares
+    noise = np.square(pulls * (squares - excess @ flags)) @ (1 / np.maximum(fit.weights, 1))
+    return np.where(excess > _PLAIN * np.sqrt(noise), excess, 0)[1:]
+
+
+def _precisions(fit: OrdinaryFit, means: Means, excess: Array) -> Array:
     """How much each row is worth beside an exact one, as its X is only a mean."""
     variances, ones = means.variances(fit.params), np.ones((len(fit.design), 1))
+    variances += sum(more * tail.rows for more, tail in zip(excess, means.tails))
     information = np.square(fit.least_squares.whiten(ones)).sum() / fit.weights.sum()
     if fit.outcome.linear:
         # The residual variance holds the error of the means too.
