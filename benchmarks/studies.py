@@ -40,6 +40,14 @@ def simple(methods, n, replicates, *arguments, **options):
     return Cell(label + " left" * (design.side == "left"), design, methods, n, replicates)
 
 
+class Rounded(Study):
+    """Exact values are recorded to the nearest 0.15, about a quarter of their SD."""
+
+    def sample(self, n, random_state=None):
+        data = super().sample(n, random_state)
+        return data.assign(w=data["w"].mask(data["delta"] == 1, (data["w"] / 0.15).round() * 0.15))
+
+
 def mle(law, **options):
     return {"method": "mle", "x_model": law, **options}
 
@@ -83,11 +91,15 @@ def default_visits():
 
 @study
 def spline():
-    """The likelihood with the default law."""
-    for law in LAWS:
-        for censoring in ("exponential", "follow_up", "limit"):
-            yield simple(["mle"], 1000, 250, law, censoring)
-        yield simple(["mle"], 1000, 250, law, outcome="logit")
+    """Each method with the default law, on fine values and on rounded ones."""
+    for kind, law in product((Study, Rounded), LAWS):
+        patterns = [("exponential", 0.6), ("follow_up", 0.6), ("limit", 0.6), ("visits", 0.25)]
+        designs = [kind(law, *pattern) for pattern in patterns[: 4 if kind is Study else 3]]
+        for design in [*designs, kind(law, outcome="logit")]:
+            label = f"{design.outcome} {law} {design.censoring} {design.share}"
+            # A conditional mean is biased under a link, whatever the law.
+            methods = ["mle", "mi", "cmi"][: 3 if design.outcome == "ols" else 2]
+            yield Cell(label + " rounded" * (kind is Rounded), design, methods, 1000, 300)
     yield Cell("SPARCC design 0.8", literature.sparcc(0.8), ["mle"], 8000, 100)
 
 

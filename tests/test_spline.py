@@ -64,8 +64,8 @@ def test_squeezed_tails_keep_a_density_with_right_derivatives(log):
         "y ~ cens(x, below=0.7, above=1.3) + z", data, method="mle", x_model=law
     ).fit()
     model, point = fit.model, fit.all_params.to_numpy().copy()
-    assert all("squeeze" in name for name in model.param_names[-2:])
-    point[-2:] += [0.5, -0.3]
+    assert model.param_names[-4::3] == ["x_model: log squeeze below", "x_model: bend above"]
+    point[-4:] += [0.5, 1.0, -0.3, -0.6]
     assert_allclose(
         model.score(point), approx_fprime(point, model.loglike, 1e-4, centered=True), atol=0.01
     )

@@ -20,7 +20,9 @@ class CoxLaw(CurveLaw):
     name, product_limit = "Cox", False
 
     def fit(self, covariates: Covariates) -> None:
-        self.law = law = StepLaw(self.sets, covariates, self.product_limit)
+        self.law = law = (
+            StepLaw(self.sets, covariates, True) if self.product_limit else self.cox(covariates)
+        )
         self.cumulative = law.cumulative
         self._ends, self.times = thinned(self.sets.times, law.partial.jumps)
         self._sums = _BodySums(self, np.log(law.risk(covariates.matrix)))
@@ -49,7 +51,8 @@ class CoxLaw(CurveLaw):
         lower, upper = (ends[rows] for ends in self.axis.bounds(x))
         if not len(rows) or (upper < np.inf).any():
             return super().mean(x, z)
-        risk, final = self.law.risk(z[rows]), self.final_hazard(z[rows])
+        z = self.steadying.fenced(z[rows])
+        risk, final = self.law.risk(z), self.final_hazard(z)
         steps, start = self.sets.steps_until(lower, None), np.maximum(lower, self.end)
         if self.axis.logged:
             points, shares = self.tail.nodes(start, upper, final)

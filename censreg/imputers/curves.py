@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ import pandas as pd
 from censreg.censored import Censored
 from censreg.formula.design import Covariates, Design
 from censreg.imputers.tails import Axis, Tail
+from censreg.laws.cox import StepLaw
+from censreg.laws.steadying import LOG_HAZARD_SD, Steadying
 from censreg.likelihood.fitted_law import Expectation, Functions
 from censreg.numerics.factors import Nodes
 from censreg.numerics.louis import chunks
@@ -58,6 +61,8 @@ class CurveLaw(MeanLaw):
         self.axis = Axis.of(x, self.name)
         sets = self.axis.risk_sets(x, weights)
         self.sets, self.entry = sets, None if x.entry is None else self.axis.time(x.entry)
+        self.steadying = Steadying.of(x, covariates.matrix, weights)
+        covariates = replace(covariates, matrix=self.steadying.fenced(covariates.matrix))
         self.fit(covariates)
         hazard = self.final_hazard(covariates.matrix)
         self.tail = Tail(tail, self.end, sets, self.entry, hazard)
@@ -67,6 +72,11 @@ class CurveLaw(MeanLaw):
     def end(self) -> float:
         """Where the tail begins."""
         return float(self.times[-1])
+
+    def cox(self, covariates: Covariates) -> StepLaw:
+        """Cox's model, with the effects that few rows inform shrunk."""
+        shrinkage = self.steadying.precision[1:] / LOG_HAZARD_SD**2
+        return StepLaw(self.sets, covariates, shrinkage=shrinkage)
 
     @abstractmethod
     def fit(self, covariates: Covariates) -> None:
@@ -89,7 +99,11 @@ class CurveLaw(MeanLaw):
         censored, bounds = np.flatnonzero(~x.exact), self.axis.bounds(x)
         for part in chunks(len(censored), len(self.times) // 4):
             rows = censored[part]
-            lower, upper, hazards = bounds[0][rows], bounds[1][rows], self.hazards(z[rows])
+            lower, upper, hazards = (
+                bounds[0][rows],
+                bounds[1][rows],
+                self.hazards(self.steadying.fenced(z[rows])),
+            )
             final, times = np.clip(hazards[-1], 1e-6, 25), self.times[:, None]
             passed = np.where(times <= lower, hazards, 0).max(axis=0)
             survival = np.exp(np.minimum(passed - hazards, 0))

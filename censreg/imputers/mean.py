@@ -12,7 +12,7 @@ from sklearn.base import TransformerMixin
 from censreg.censored import Censored
 from censreg.errors import DataError, OptionError, listing, require_choice
 from censreg.formula.design import Covariates
-from censreg.imputers.columns import CensoredColumns
+from censreg.imputers.columns import CensoredColumns, Sample
 from censreg.imputers.cox_mean import CondiS, CoxLaw, KaplanMeierLaw
 from censreg.imputers.learners import is_survival_estimator
 from censreg.imputers.smoothers import IndexLaw, KernelLaw, LearnedLaw, QuantileLaw
@@ -25,6 +25,8 @@ from censreg.likelihood.model import one_for_each
 from censreg.likelihood.several import fit_chain
 from censreg.typing import Array
 
+#: No imputed value lies further past the data than this many times their range.
+MOST_RANGES = 20
 _CURVES: dict[str, Any] = {
     "cox": CoxLaw,
     "km": KaplanMeierLaw,
@@ -50,7 +52,24 @@ def has_density(law: Any, x: Censored) -> bool:
 
 
 class Filler(TransformerMixin, CensoredColumns):
-    """What the imputers share: the shape of their output."""
+    """What the imputers share: the shape of their output, and a limit on its size."""
+
+    def _note_ranges(self, x: Sequence[Censored]) -> None:
+        ends = (np.append(column.lower, column.upper) for column in x)
+        seen = [each[np.isfinite(each)] for each in ends]
+        self._ranges = [(each.min(), each.max()) for each in seen]
+
+    def _within_reach(self, x: Sequence[Censored], values: Sequence[Array]) -> list[Array]:
+        """Values held to a distance from their own bounds and the data that some law could mean."""
+        found = []
+        for column, own, (low, high) in zip(x, values, self._ranges):
+            reach = MOST_RANGES * ((high - low) or abs(high) or 1.0)
+            lowest, highest = np.minimum(column.upper, low), np.maximum(column.lower, high)
+            found.append(np.clip(own, lowest - reach, highest + reach))
+        return found
+
+    def _filled_in(self, sample: Sample, values: Sequence[Array]) -> Any:
+        return self._completed(sample.table, self._within_reach(sample.x, values))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The input's names, less each flag or upper bound."""
@@ -63,7 +82,8 @@ class CensoredImputer(Filler):
 
     `transform` returns the input with the value (or `lower`) column filled in, and its flag
     (or `upper`) column dropped. The outcome plays no part. A linear model that follows is
-    consistent if the law is right; for any other, see `MultipleImputer`.
+    consistent if the law is right; for any other, see `MultipleImputer`. No value is put more
+    than 20 times the training data's range past them, or past its own bound.
 
     Parameters
     ----------
@@ -109,12 +129,13 @@ class CensoredImputer(Filler):
                 "Leave 'y' out of given, or use MultipleImputer."
             )
         sample = self._read(X, sample_weight, reset=True)
+        self._note_ranges(sample.x)
         return self.fit_bounds(sample.x, sample.covariates, sample.weights)
 
     def transform(self, X: Any) -> Any:
         """Fill in the censored values."""
         sample = self._read(X, reset=False)
-        return self._completed(sample.table, self.means(sample.x, sample.covariates))
+        return self._filled_in(sample, self.means(sample.x, sample.covariates))
 
     def fit_bounds(
         self,

@@ -86,6 +86,8 @@ class MultipleImputer(Filler):
         sample, y = self._read_with_target(X, y, sample_weight)
         outcome, design = _linear_design(by_name(self.model), sample, y)
         self.fit_design(outcome, design, Sampling() if design.weighted else None)
+        self._note_ranges(sample.x)
+        self.imputations_ = np.array([self._within_reach(sample.x, d) for d in self.imputations_])
         columns: dict[str, Any] = {
             sample.table.names[j]: sample.table.column(sample.table.names[j]) for j in self._kept
         }
@@ -103,9 +105,7 @@ class MultipleImputer(Filler):
     def transform(self, X: Any) -> Any:
         """Fill in conditional means, which do not use the outcome."""
         sample = self._read(X, reset=False)
-        return self._completed(
-            sample.table, self.x_model_.means(sample.x, sample.covariates.matrix)
-        )
+        return self._filled_in(sample, self.x_model_.means(sample.x, sample.covariates.matrix))
 
     def fit_design(
         self,

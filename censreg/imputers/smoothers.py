@@ -12,7 +12,7 @@ from censreg.errors import ConvergenceError, DataError, NotApplicableError, Opti
 from censreg.formula.design import Covariates
 from censreg.imputers.curves import CurveLaw, thinned
 from censreg.imputers.learners import SurvivalLearner
-from censreg.laws.cox import MAX_LEVELS, StepLaw, Strata
+from censreg.laws.cox import MAX_LEVELS, Strata
 from censreg.numerics.risk_sets import range_sums
 from censreg.typing import Array
 
@@ -95,7 +95,7 @@ class IndexLaw(KernelLaw):
 
     def prepare(self, covariates: Covariates) -> None:
         self._slopes, self._discrete = (
-            StepLaw(self.sets, covariates).partial.coefficients,
+            self.cox(covariates).partial.coefficients,
             np.zeros(1, int),
         )
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import copy
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -11,6 +14,7 @@ from scipy.linalg import block_diag
 from censreg.censored import Censored
 from censreg.errors import DataError
 from censreg.formula.design import Covariates
+from censreg.laws.steadying import Steadying
 from censreg.numerics.derivatives import Density, Derivatives
 from censreg.numerics.factors import Columns, Constant, Predictor
 from censreg.numerics.quadrature import Accuracy
@@ -38,6 +42,11 @@ class Law(ABC):
     accuracy: Accuracy | None = None
     #: Whether the parameters mean enough, one by one, to be printed.
     interpretable = True
+    #: Whether much of X lies below, and above, all that a flexible law was fitted to.
+    unseen: Any = (False, False)
+    #: Set by `steadied`, with the standard deviation of X in the units of the index.
+    _steadying: Steadying | None = None
+    _index_sd = 1.0
 
     @property
     def name(self) -> str:
@@ -71,6 +80,28 @@ class Law(ABC):
         """The law with any settings that it takes from the data, such as cut points."""
         return self
 
+    def steadied(self, steadying: Steadying, x: Censored, weights: Array) -> Self:
+        """The law with its covariates' effects kept within reason."""
+        law = copy.copy(self)
+        law._steadying = steadying
+        law._index_sd = self.index_sd(x, weights) if steadying.precision.any() else 1.0
+        return law
+
+    def index_sd(self, x: Censored, weights: Array) -> float:
+        """Roughly how far the index must move to shift X by one standard deviation."""
+        t = self.typical(x)
+        return float(np.sqrt(np.cov(t, aweights=weights, bias=True))) or 1.0
+
+    def fenced(self, z: Array) -> Array:
+        """Covariates as the law takes them."""
+        return z if self._steadying is None else self._steadying.fenced(z)
+
+    def shrinkage(self, columns: int) -> Array:
+        """The prior precision of each coefficient of the index."""
+        if self._steadying is None:
+            return np.zeros(columns)
+        return self._steadying.precision / self._index_sd**2
+
     def with_free_tails(self, x: Censored) -> Law:
         """The adapted law, with any further freedom that only an outcome can settle."""
         return self
@@ -92,8 +123,12 @@ class Law(ABC):
         return np.full(len(lower), np.nan)
 
     def penalty(self, z: Array) -> Array:
-        """The precision of a normal prior that steadies the parameters; zero for most laws."""
-        return np.zeros((self.size(z), self.size(z)))
+        """The precision of a normal prior that steadies the parameters."""
+        return np.diag(np.append(self.shrinkage(z.shape[1]), np.zeros(len(self.shape_names))))
+
+    def effects(self, vector: Array, scaling: Scaling) -> Array | None:
+        """Each covariate's effect in the data's units, if the parameters cannot be printed."""
+        return None
 
     def to_user(self, scaling: Scaling) -> Array:
         """The matrix that puts the parameters in the data's units, the shapes unconstrained."""
@@ -157,5 +192,6 @@ class Law(ABC):
         return f"{self.name}, with the covariates in its {self.index_meaning}"
 
     def __repr__(self) -> str:
-        settings = ", ".join(f"{k}={v!r}" for k, v in vars(self).items() if not k.startswith("_"))
+        given = inspect.signature(type(self)).parameters
+        settings = ", ".join(f"{k}={v!r}" for k, v in vars(self).items() if k in given)
         return f"{type(self).__name__}({settings})"

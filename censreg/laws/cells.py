@@ -56,7 +56,9 @@ class CoxCells(Piecewise):
         self.cells = cells
 
     def describe(self) -> str:
-        return f"Cox, with a free baseline hazard in {len(self.edges)} cells"
+        return (
+            f"Cox, with a free baseline in {len(self.edges)} cells; effects are log hazard ratios"
+        )
 
     def time(self, t: Value) -> Value:
         return np.maximum((t - self._origin) / self._step, 0)
@@ -129,7 +131,10 @@ class CoxCells(Piecewise):
         return steps.T @ steps
 
     def penalty(self, z: Array) -> Array:
-        return block_diag(np.eye(z.shape[1]) / _VAGUE_SD**2, self._steps())
+        return block_diag(np.diag(self.shrinkage(z.shape[1]) + 1 / _VAGUE_SD**2), self._steps())
+
+    def effects(self, vector: Array, scaling: Scaling) -> Array | None:
+        return (vector[: len(scaling.names)] / scaling.spread)[1:]
 
 
 class NPMLE(CoxCells):
@@ -168,6 +173,9 @@ class NPMLE(CoxCells):
     def parameter_names(self, covariates: Sequence[str]) -> list[str]:
         cells = ("log hazard", *self.shape_names)
         return [f"{cell}, stratum {s + 1}" for cell in cells for s in range(len(self._strata))]
+
+    def effects(self, vector: Array, scaling: Scaling) -> Array | None:
+        return None
 
     def to_user(self, scaling: Scaling) -> Array:
         return np.eye(len(self.edges) * len(self._strata))

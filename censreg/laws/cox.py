@@ -13,7 +13,7 @@ from censreg.numerics.newton import inverse_information, maximize
 from censreg.numerics.partial_likelihood import PartialLikelihood
 from censreg.numerics.risk_sets import RiskSets, range_sums
 from censreg.numerics.scaling import Scaling
-from censreg.typing import Array
+from censreg.typing import Array, Value
 
 #: A covariate with more distinct values than this is continuous.
 MAX_LEVELS = 10
@@ -57,17 +57,18 @@ class Strata:
 
 
 class _Ridged:
-    def __init__(self, partial: PartialLikelihood) -> None:
+    def __init__(self, partial: PartialLikelihood, ridge: Array) -> None:
         b = partial.coefficients
-        self.partial, self.value = partial, partial.value - _RIDGE * (b @ b) / 2
-        self.gradient = partial.gradient - _RIDGE * b
-        self.hessian = partial.hessian - _RIDGE * np.eye(len(b))
+        self.partial, self.value = partial, partial.value - ridge @ (b * b) / 2
+        self.gradient = partial.gradient - ridge * b
+        self.hessian = partial.hessian - np.diag(ridge)
 
 
 class StepLaw:
     """A Cox model with Breslow's baseline or, given `strata` or no covariates, Kaplan-Meier.
 
-    Its survival function is exp(-risk * sum of `drops`), over the steps passed.
+    Its survival function is exp(-risk * sum of `drops`), over the steps passed. `shrinkage` is the
+    prior precision of each coefficient.
     """
 
     def __init__(
@@ -77,14 +78,18 @@ class StepLaw:
         product_limit: bool = False,
         strata: Strata | None = None,
         tolerance: float = 1e-7,
+        shrinkage: Value = 0.0,
     ) -> None:
         self.sets, self.strata, self.product_limit = sets, strata, product_limit
         self.scaling: Scaling = covariates.scaling
         columns = covariates.matrix[:, 1 : 1 if product_limit else None].T
         coefficients = np.zeros(len(columns))
+        self._ridge = ridge = coefficients + _RIDGE + shrinkage
         if len(columns) and len(sets):
             found = maximize(
-                lambda b: _Ridged(PartialLikelihood(sets, columns, b)), coefficients, tolerance
+                lambda b: _Ridged(PartialLikelihood(sets, columns, b), ridge),
+                coefficients,
+                tolerance,
             )
             coefficients = found.params
         self.partial = PartialLikelihood(sets, columns, coefficients)
@@ -101,7 +106,7 @@ class StepLaw:
     @cached_property
     def covariance(self) -> Array:
         """The model-based covariance of the standardised coefficients."""
-        return inverse_information(_Ridged(self.partial).hessian)
+        return inverse_information(_Ridged(self.partial, self._ridge).hessian)
 
     @cached_property
     def coefficient_influence(self) -> Array:

@@ -11,6 +11,7 @@ from censreg.censored import Censored
 from censreg.errors import DataError, OptionError, require_count
 from censreg.formula.design import Covariates
 from censreg.laws.base import Law
+from censreg.laws.steadying import LOG_HAZARD_SD
 from censreg.numerics.derivatives import Density, Derivatives
 from censreg.numerics.distributions import capped_exp
 from censreg.numerics.factors import stacked
@@ -66,6 +67,9 @@ class Piecewise(Law):
                     "hazard there cannot be estimated. Remove a cut."
                 )
         return self
+
+    def index_sd(self, x: Censored, weights: Array) -> float:
+        return LOG_HAZARD_SD
 
     def time(self, t: Value) -> Value:
         """The scale on which the hazard is piecewise constant, from zero."""

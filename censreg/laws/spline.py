@@ -14,23 +14,33 @@ from scipy.linalg import block_diag
 from censreg.censored import Censored
 from censreg.errors import require_choice, require_count
 from censreg.laws.base import Law
+from censreg.laws.horizon import Horizon
 from censreg.numerics.derivatives import Density, Derivatives
 from censreg.numerics.distributions import NORMAL
 from censreg.numerics.factors import Columns, Constant, Predictor
 from censreg.numerics.quadrature import Accuracy
-from censreg.numerics.rising_splines import RisingBasis
+from censreg.numerics.rising_splines import Expansion, RisingBasis
 from censreg.numerics.scaling import Scaling
 from censreg.typing import Array, Value
 
 SHIFTS = ("location", "score", "both")
 #: Prior standard deviations: of the step from one log slope to the next, and of the rest.
 _STEP_SD, _VAGUE_SD = 1.0, 4.0
-#: Knots past the data, in standard deviations. They free the tail from the body.
-_TAIL = np.array([0.35, 0.7, 1.05])
-#: The prior standard deviation of the log of the factor that squeezes an unseen tail.
-_SQUEEZE_SD = 1.5
-#: An unseen tail is expected to be at most this many times as long as a normal law's.
-_LONGEST_TAIL = 1.5
+#: Prior standard deviations of an unseen tail's log squeeze, and of its bend.
+_TAIL_SDS = np.array([1.5, 3.0])
+#: The least and the most that an unseen tail's length is expected to be, beside a normal law's.
+_SHORTEST_TAIL, _LONGEST_TAIL = 0.5, 1.5
+#: On the log scale, the log slope of a Weibull or gamma law rises about this much in each SD.
+_LOG_TREND = 0.3
+#: With less than this share of X past the data on one side, that tail needs no freedom.
+_LEAST_UNSEEN = 0.01
+#: Knots reach this far from the middle of the law, in normal scores.
+_REACH = 2.4
+#: The outer two go further by this share of their range.
+_OVERHANG = 0.25
+#: A bend this sharp, at a typical height of the density, ends a panel of an integral.
+_SHARP = 10.0
+_IN_ONE, _IN_PANELS = Accuracy(16, 14.0, 1e-3), Accuracy(10, 14.0, 1e-3)
 
 
 class Spline(Law):
@@ -39,9 +49,8 @@ class Spline(Law):
     With t standardised, ``s(t - location) - score`` is standard normal. The slope of s is
     a cubic spline with positive coefficients, constant beyond its knots; `location` and
     `score` are linear in the covariates. A weak prior pulls each coefficient towards its
-    neighbours. Past the data the slope has coefficients of its own. Where an outcome is fitted
-    too, so has the scale of everything beyond the last bound, whatever the covariates. So not
-    knowing the tail widens intervals.
+    neighbours. Where an outcome is fitted too, everything beyond the last bound has a length and a
+    shape of its own, whatever the covariates. So not knowing the tail widens intervals.
 
     Parameters
     ----------
@@ -52,23 +61,24 @@ class Spline(Law):
     shift : {"location", "score", "both"}, optional
         Where the covariates act.
 
-    Whatever is left out is chosen from the data by AIC.
+    Whatever is left out is chosen from the data. The covariates act on the score unless another
+    form fits plainly better.
     """
 
-    interpretable, accuracy = False, Accuracy(10, 17.0, 1e-3)
+    interpretable, accuracy = False, _IN_ONE
     # Set by `place`.
     _centre: float
     _spread: float
     _columns: int
     _basis: RisingBasis
     _start: Array
-    #: The last value of t seen on a side, with that side's sign, and the squeeze expected past it.
-    _horizons: tuple[tuple[float, int], ...] = ()
-    _squeezes: Array = np.empty(0)
-    #: Whether each squeeze has a parameter, which multiplies the expected one.
+    #: Below the data and above them: the slope that is expected, and how fast its log rises.
+    _expected: Array
+    _rises: Array
+    _horizons: tuple[Horizon, ...] = ()
+    _sharp: Array = np.empty(0)
+    #: Whether each horizon has parameters, which change its expected squeeze and bend.
     _free = False
-    #: Whether there are knots past the data.
-    _tail_knots = True
 
     def __init__(
         self, knots: int | None = None, log: bool | None = None, shift: str | None = None
@@ -89,12 +99,9 @@ class Spline(Law):
         return hasattr(self, "_basis")
 
     def for_fixed_nodes(self) -> Spline:
-        """The same law with no knots where no data lie, since those grow spikes on the nodes.
-
-        A shift of location would carry knots there, so by default the covariates act on the score.
-        """
+        """The same law with knots that stay put, since moving ones grow spikes on fixed nodes."""
         law = copy.copy(self)
-        law._tail_knots, law.shift = False, self.shift or "score"
+        law.shift = self.shift or "score"
         return law
 
     def with_form(self, knots: int, log: bool, shift: str) -> Spline:
@@ -112,20 +119,72 @@ class Spline(Law):
         u = (self.typical(x) - law._centre) / law._spread
         if self.shift != "score":
             u = u - z[:, 1:] @ slopes
-        lower, upper = self.bounds(x)
         closed = ~(x.left | x.right)
         closed = closed if weights @ closed >= 20 else np.ones(len(x), bool)
-        shares = special.ndtr(np.linspace(-2.4, 2.4, self.knots))
-        knots = np.quantile(u[closed], shares, weights=weights[closed], method="inverted_cdf")
+        beyond = self._beyond(x, z @ normal[:-1], law._spread, weights)
+        law.unseen = beyond > _LEAST_UNSEEN
+        # Even steps in the normal score of the whole law do not crowd where the data break off.
+        edges = np.minimum(beyond * (self.shift == "score"), 0.45)
+        first, last = np.maximum(special.ndtri(edges), -_REACH) * [1, -1]
+        shares = (special.ndtr(np.linspace(first, last, self.knots)) - edges[0]) / (1 - edges.sum())
+        knots = np.quantile(
+            u[closed], shares.clip(0.005, 0.995), weights=weights[closed], method="inverted_cdf"
+        )
         # A share of even spacing keeps knots apart when values are tied.
-        knots = 0.8 * knots + 0.2 * np.linspace(knots[0] - 0.1, knots[-1] + 0.1, self.knots)
-        before = knots[0] - _TAIL[::-1] if self._tail_knots and (lower == -np.inf).any() else []
-        after = knots[-1] + _TAIL if self._tail_knots and (upper == np.inf).any() else []
+        knots = 0.6 * knots + 0.4 * np.linspace(knots[0] - 0.1, knots[-1] + 0.1, self.knots)
+        # The slope must be free to change right up to the end of a tail that the data show.
+        knots[[0, -1]] += np.ptp(knots) * _OVERHANG * np.maximum(1 - edges / 0.15, 0) * [-1, 1]
         middle = knots[len(knots) // 2]
-        law._basis = RisingBasis(np.concatenate([before, knots, after]), middle)
-        first = slopes if self.shift != "both" else np.append(np.zeros_like(slopes), slopes)
-        law._start = np.concatenate([[-middle], first, np.zeros(law._basis.size)])
+        law._basis = RisingBasis(knots, middle)
+        index = slopes if self.shift != "both" else np.append(np.zeros_like(slopes), slopes)
+        law._start = np.concatenate([[-middle], index, np.zeros(law._basis.size)])
         return law
+
+    def _beyond(self, x: Censored, means: Array, spread: float, weights: Array) -> Array:
+        """The share of a normal law for t below, and above, every row that is closed there."""
+        (lower, upper), shares = self.bounds(x), np.zeros(2)
+        if (open_below := lower == -np.inf).any():
+            first = lower[~open_below].min(initial=upper.max())
+            shares[0] = np.average(special.ndtr((first - means) / spread), weights=weights)
+        if x.right.any():
+            entry = np.full(len(x), -np.inf) if x.entry is None else self.natural(x.entry)
+            last = np.maximum(upper[~x.right].max(initial=lower.min()), entry)
+            logs = NORMAL.logsf((last - means) / spread) - NORMAL.logsf((entry - means) / spread)
+            shares[1] = np.average(np.exp(logs), weights=weights)
+        return shares
+
+    def index_sd(self, x: Censored, weights: Array) -> float:
+        return 1.0
+
+    @property
+    def _outer_slopes(self) -> Array:
+        first = len(self._start) - len(self.shape_names)
+        return np.exp(self._start[[first, first + self._basis.size - 1]])
+
+    def expecting(self, smoother: Spline) -> Spline:
+        """The same law, expecting the tails that a fit with fewer knots has, within reason.
+
+        A flexible fit can end on a heap of rounded values, or in the trough between two humps, and
+        its last slope would then imply no tail or an endless one.
+        """
+        law = copy.copy(self)
+        if self.shift == "score":
+            law._expected = smoother._outer_slopes.clip(1 / _LONGEST_TAIL, 1 / _SHORTEST_TAIL)
+            law._rises = smoother._trends()
+        else:
+            # Other rows show this part of the error's law.
+            law._expected, law._rises = (
+                np.maximum(self._outer_slopes, 1 / _LONGEST_TAIL),
+                np.zeros(2),
+            )
+        return law
+
+    def _trends(self) -> Array:
+        """How fast the log slope is expected to rise outwards, below the data and above them."""
+        basis = self._basis
+        seen = np.polyfit(basis.peaks, self._start[-basis.size :], 1)[0]
+        trend = np.clip((seen + _LOG_TREND * self.positive) / 2, -_LOG_TREND / 2, _LOG_TREND)
+        return trend * np.array([-1, 1])
 
     def starting_at(self, vector: Array) -> Spline:
         """The same law, with searches starting from `vector`."""
@@ -133,19 +192,47 @@ class Spline(Law):
         law._start = vector
         return law
 
+    def starting_like(self, other: Spline) -> Spline:
+        """The same law, with searches starting from the curve of one that has other knots."""
+        first, basis = len(self._start) - self._basis.size, self._basis
+        slopes = np.exp(other._start[first:])[None]
+        (level,), (slope,) = other._basis.evaluate(np.append(basis.anchor, basis.peaks), slopes, 2)
+        index = other._start[:first] - level[0] * (np.arange(first) == 0)
+        return self.starting_at(np.append(index, np.log(slope[1:])))
+
+    def shifted_both_ways(self) -> Spline:
+        """The same law, with the covariates acting on both its score and its location."""
+        law, place = copy.copy(self), self._columns if self.shift == "score" else 1
+        law.shift = "both"
+        return law.starting_at(np.insert(self._start, place, np.zeros(self._columns - 1)))
+
     def with_tails(self, x: Censored, free: bool = False) -> Spline:
         """The same law, squeezed past the last bound of an open side; if `free`, by any factor."""
         if self._free:
             return self
         ends, law = np.array(self.bounds(x)), copy.copy(self)
         seen = ends[np.isfinite(ends)]
-        # Data that end in a trough between humps would otherwise imply an endless tail.
-        squeezes = np.maximum(np.exp(-self._start[[-self._basis.size, -1]]) / _LONGEST_TAIL, 1)
-        wanted = np.isinf(ends).any(axis=1) & (free | (squeezes > 1))
-        law._horizons = tuple(compress([(seen.min(), -1), (seen.max(), 1)], wanted))
-        law._squeezes, law._free = squeezes[wanted], free
-        law._start = np.append(self._start, np.zeros(wanted.sum() * free))
+        squeezes = self._expected / self._outer_slopes
+        wanted = self.unseen & (free | (squeezes != 1) | (self._rises != 0))
+        wanted |= np.isinf(ends).any(axis=1) & (self._outer_slopes < 0.5 / _LONGEST_TAIL)
+        sides = zip((seen.min(), seen.max()), (-1, 1), [self._spread] * 2, squeezes, self._rises)
+        law._horizons = tuple(Horizon.expecting(*side) for side in compress(sides, wanted))
+        law._free = free
+        law._start = np.append(self._start, np.zeros(2 * wanted.sum() * free))
+        # Little but the prior holds a free tail, so its information must be found more finely.
+        crossed = free and wanted.any() and self.shift != "score"
+        law._sharp = self._basis.knots if crossed else self._sharp_knots()
+        law.accuracy = _IN_PANELS if len(law._sharp) > 1 else _IN_ONE
         return law
+
+    def _sharp_knots(self) -> Array:
+        """The knots at which the density bends too abruptly for one panel to span them."""
+        basis = self._basis
+        slopes = np.exp(self._start[len(self._start) - basis.size :])
+        (height,), (slope,) = basis.evaluate(basis.knots, slopes[None], 2)
+        # The jump in the log density's third derivative, in normal scores.
+        jumps = 6 * np.abs(slopes @ basis.cubes) / slope**4
+        return basis.knots[jumps * np.exp(NORMAL.logpdf(height - self._start[0]) / 2) > _SHARP]
 
     def with_free_tails(self, x: Censored) -> Spline:
         return self.with_tails(x, free=True)
@@ -156,7 +243,8 @@ class Spline(Law):
     @property
     def shape_names(self) -> tuple[str, ...]:
         slopes = (f"log slope {k + 1}" for k in range(self._basis.size))
-        tails = (f"log squeeze {'above' if sign > 0 else 'below'}" for _, sign in self._horizons)
+        sides = ("above" if horizon.sign > 0 else "below" for horizon in self._horizons)
+        tails = (f"{name} {side}" for side in sides for name in ("log squeeze", "bend"))
         return (*slopes, *(tails if self._free else ()))
 
     def _index_columns(self) -> list[slice]:
@@ -177,7 +265,20 @@ class Spline(Law):
         return np.eye(len(self._start))
 
     def describe(self) -> str:
-        return f"spline in {'log X' if self.log else 'X'}, with {self.knots} knots in the data"
+        scale = "log X" if self.log else "X"
+        effects = f"; effects are shifts in {scale}" * (self._columns > 1)
+        return f"spline in {scale}, with {self.knots} knots in the data{effects}"
+
+    def effects(self, vector: Array, scaling: Scaling) -> Array:
+        """How far each covariate moves t, on average over the middle half of its law."""
+        count, shapes = self._columns - 1, vector[len(vector) - len(self.shape_names) :]
+        index = vector[1 : len(vector) - len(shapes)]
+        score = index[:count] * (self.shift != "location")
+        location = index[len(index) - count :] * (self.shift != "score")
+        middle = [vector[0], *[0.0] * (len(self._index_columns()) - 1), *shapes]
+        quartiles = special.ndtri([0.25, 0.75])
+        per_score = np.ptp(self.value_of(quartiles, middle)) / np.ptp(quartiles)
+        return (per_score * score + self._spread * location) / scaling.spread[1:]
 
     def predictors(self, z: Columns, start: int) -> list[Predictor]:
         predictors: list[Predictor] = []
@@ -187,107 +288,94 @@ class Spline(Law):
         return [*predictors, *(Constant(start + k) for k in range(len(self.shape_names)))]
 
     def penalty(self, z: Array) -> Array:
-        r = self._basis.size
+        r, tail = self._basis.size, np.diag(_TAIL_SDS**-2)
         steps = np.diff(np.eye(r), axis=0) / _STEP_SD
         slopes = steps.T @ steps + 1 / (r * _VAGUE_SD) ** 2
-        index = np.eye(len(self._start) - len(self.shape_names)) / _VAGUE_SD**2
-        return block_diag(index, slopes, np.eye(len(self.shape_names) - r) / _SQUEEZE_SD**2)
+        each = self.shrinkage(self._columns) + 1 / _VAGUE_SD**2
+        index = np.diag(np.concatenate([each[columns] for columns in self._index_columns()]))
+        return block_diag(index, slopes, *[tail] * (len(self._horizons) * self._free))
 
-    def _split(self, parameters: Sequence[Value]) -> tuple[Value, Value, Array, Array]:
-        """The score, the location, the spline's coefficients, and each tail's squeeze."""
-        first = len(self._index_columns())
-        shapes, r = np.exp(parameters[first:]), self._basis.size
-        squeezes = self._squeezes * shapes[r:] if self._free else self._squeezes
-        return parameters[0], parameters[1] if first > 1 else 0.0, shapes[:r], squeezes
+    def _split(self, parameters: Sequence[Value]) -> tuple[Value, Value, Array, Sequence[Horizon]]:
+        """The score, the location, the spline's coefficients, and the horizons."""
+        first, horizons = len(self._index_columns()), self._horizons
+        last = first + self._basis.size
+        if self._free:
+            changes = zip(horizons, parameters[last::2], parameters[last + 1 :: 2])
+            horizons = tuple(horizon.changed(*change) for horizon, *change in changes)
+        location = parameters[1] if first > 1 else 0.0
+        return parameters[0], location, np.exp(parameters[first:last]), horizons
 
-    def _excesses(self, t: Value) -> list[Array]:
-        """How far t lies past each horizon."""
-        return [sign * np.maximum(sign * (t - last), 0) for last, sign in self._horizons]
+    def _inner(self, t: Value, location: Value, horizons: Sequence[Horizon]) -> tuple[Array, Value]:
+        """The spline's argument, and its derivative in t."""
+        rate = 1 / self._spread
+        for horizon in horizons:
+            if horizon.reached_by(t):
+                t, own = horizon.moved(t)
+                rate = rate * own
+        return np.asarray((t - self._centre) / self._spread - location), rate
 
-    def _squeezed(self, t: Value, squeezes: Array) -> Value:
-        return t + sum((c - 1) * excess for c, excess in zip(squeezes, self._excesses(t)))
-
-    def _inner(self, t: Value, location: Value, squeezes: Array) -> Array:
-        """The spline's argument."""
-        return np.asarray((self._squeezed(t, squeezes) - self._centre) / self._spread - location)
-
-    def _outer(self, u: Value, location: Value, squeezes: Array) -> Array:
+    def _outer(self, u: Value, location: Value, horizons: Sequence[Horizon]) -> Array:
         """The inverse of `_inner`."""
         t = self._centre + self._spread * (u + location)
-        return np.asarray(self._squeezed(t, 1 / squeezes))
+        for horizon in horizons:
+            t = horizon.restored(t) if horizon.reached_by(t) else t
+        return np.asarray(t)
 
     def score_of(self, t: Value, parameters: Sequence[Value]) -> Array:
         """The standard normal value that corresponds to t, which may be infinite."""
-        score, location, slopes, squeezes = self._split(parameters)
-        finite = np.isfinite(t)
-        u = self._inner(np.where(finite, t, self._centre), location, squeezes)
+        score, location, slopes, horizons = self._split(parameters)
+        if not (finite := np.isfinite(t)).any():
+            return t + np.zeros_like(score)
+        u = self._inner(np.where(finite, t, self._centre), location, horizons)[0]
         return np.where(finite, self._basis.evaluate(u, slopes[None], 1)[0][0] - score, t)
 
     def value_of(self, v: Array, parameters: Sequence[Value]) -> Array:
         """Nearly the inverse of `score_of`, by interpolation."""
-        score, location, slopes, squeezes = self._split(parameters)
-        grid = self._basis.grid
-        u = np.interp(v + score, self._basis.evaluate(grid, slopes[None], 1)[0][0], grid)
-        return self._outer(u, location, squeezes)
+        score, location, slopes, horizons = self._split(parameters)
+        return self._outer(self._basis.inverse(v + score, slopes), location, horizons)
 
     def log_density(self, value: Value, parameters: Sequence[Value]) -> Value:
-        score, location, slopes, squeezes = self._split(parameters)
-        u = self._inner(value, location, squeezes)
+        score, location, slopes, horizons = self._split(parameters)
+        u, rate = self._inner(value, location, horizons)
         (s,), (slope,) = self._basis.evaluate(u, slopes[None], 2)
-        for squeeze, excess in zip(squeezes, self._excesses(value)):
-            slope = np.where(excess != 0, slope * squeeze, slope)
-        return NORMAL.logpdf(s - score) + np.log(slope / self._spread)
+        return NORMAL.logpdf(s - score) + np.log(slope * rate)
 
-    def expansion(
-        self, t: Array, parameters: Sequence[Value], orders: int
-    ) -> list[tuple[Array, Derivatives]]:
-        """The normal score with its derivatives and, if `orders` is 2, the same for its slope."""
-        score, location, slopes, squeezes = self._split(parameters)
+    def expansion(self, t: Array, parameters: Sequence[Value], orders: int) -> Expansion:
+        """The normal score and, if `orders` is 2, its slope, with their derivatives."""
+        score, location, slopes, horizons = self._split(parameters)
         first = len(self._index_columns())
-        # The parameters that move the spline's argument, with its two derivatives in each.
-        movers: dict[int, tuple[Value, Value]] = {1: (-1.0, 0.0)} if first > 1 else {}
-        for j, (squeeze, excess) in enumerate(
-            zip(squeezes, self._excesses(t)), first + len(slopes)
-        ):
-            if self._free and excess.any():
-                movers[j] = (excess * (squeeze / self._spread),) * 2
-        u = self._inner(t, location, squeezes)
-        parts = self._basis.evaluate(u, np.diag(slopes), orders + 2 * bool(movers))
-        sums = [part.sum(axis=0) for part in parts]
-        found = []
-        for order in range(orders):
-            own = Derivatives([float(order - 1), *[0.0] * (len(parameters) - 1)], {})
-            for k, part in enumerate(parts[order], first):
-                own.first[k] = own.second[k, k] = part
-            for j, (rate, bend) in movers.items():
-                own.first[j] = rate * sums[order + 1]
-                for k, part in enumerate(parts[order + 1], first):
-                    own.second[min(j, k), max(j, k)] = rate * part
-                own.second |= {
-                    (k, j): rate * movers[k][0] * sums[order + 2] for k in movers if k <= j
-                }
-                own.second[j, j] += bend * sums[order + 1]
-            found.append((sums[order] - (0 if order else score), own))
-        return found
+        own = slice(first, first + len(slopes))
+        at = Expansion(own, {1: -1.0} if first > 1 else {})
+        for number, horizon in enumerate(horizons if self._free else ()):
+            if horizon.reached_by(t):
+                at.add_mover(own.stop + 2 * number, *horizon.derivatives(t))
+        u, moves = self._inner(t, location, horizons)[0], bool(at.rates)
+        mixes = np.vstack([np.eye(len(parameters), len(slopes), -first) * slopes, slopes])
+        at.parts = self._basis.evaluate(u, mixes, orders + moves, moves)
+        at.score = at.total(0) - score
+        return at
 
     def derivatives(self, value: Value, parameters: Sequence[Value]) -> Derivatives:
-        (v, of_v), (slope, of_slope) = self.expansion(value, parameters, 2)
-        inverse = 1 / slope
-        found = _chain([(-v, -1.0, of_v), (inverse, -inverse * inverse, of_slope)])
-        for j, excess in enumerate(
-            self._excesses(value) if self._free else (), -len(self._horizons)
-        ):
-            found.first[j] = found.first[j] + (excess != 0)
+        at = self.expansion(value, parameters, 2)
+        inverse = 1 / at.total(1)
+        of_score, of_log_slope = at.gradient(0), at.gradient(1) * inverse
+        first = of_score * -at.score
+        first += of_log_slope
+        found = Derivatives(first, {}, [(-1.0, of_score), (-1.0, of_log_slope)])
+        at.add_bends(found, [-at.score, inverse], first)
+        at.add_log_rates(found)
         return found
 
     def interval(self) -> Density:
         return _Interval(self)
 
     def breaks(self, parameters: Sequence[Value]) -> Sequence[Array]:
-        score, location, _, squeezes = self._split(parameters)
+        score, location, _, horizons = self._split(parameters)
         zero = np.zeros_like(score)
-        knots = [self._outer(knot + zero, location, squeezes) for knot in self._basis.knots]
-        return [*knots, *(last + zero for last, _ in self._horizons)]
+        knots = (
+            self._outer(self._sharp[:, None] + zero, location, horizons) if len(self._sharp) else []
+        )
+        return [*knots, *(horizon.last + zero for horizon in self._horizons)]
 
     def span(
         self, lower: Array, upper: Array, parameters: Sequence[Value], reach: float
@@ -317,17 +405,6 @@ class SemiparametricAFT(Spline):
         return f"accelerated failure time; the error is a {super().describe()}"
 
 
-def _chain(terms: Sequence[tuple[Value, Value, Derivatives]]) -> Derivatives:
-    """Derivatives of a sum of functions, each given as its slope, its bend and its argument's."""
-    found = Derivatives([0.0] * len(terms[0][2].first), {})
-    for slope, bend, of in terms:
-        found.first = [total + slope * part for total, part in zip(found.first, of.first)]
-        for key, part in of.second.items():
-            found.second[key] = found.second.get(key, 0.0) + slope * part
-        found.outer.append((bend, of.first))
-    return found
-
-
 @dataclass(frozen=True)
 class _Interval:
     law: Spline
@@ -336,14 +413,14 @@ class _Interval:
         return NORMAL.log_between(*(self.law.score_of(end, parameters) for end in value))
 
     def derivatives(self, value: Value, parameters: Sequence[Value]) -> Derivatives:
-        log_probability, terms = self.log_density(value, parameters), []
+        log_probability, found = self.log_density(value, parameters), Derivatives(0.0, {})
         for sign, end in zip((-1, 1), value):
             if (finite := np.isfinite(end)).any():
-                ((v, of_v),) = self.law.expansion(
-                    np.where(finite, end, end[finite][0]), parameters, 1
-                )
-                slope = sign * np.exp(np.where(finite, NORMAL.logpdf(v) - log_probability, -np.inf))
-                terms.append((slope, -slope * v, of_v))
-        found = _chain(terms)
+                at = self.law.expansion(np.where(finite, end, end[finite][0]), parameters, 1)
+                logs = np.where(finite, NORMAL.logpdf(at.score) - log_probability, -np.inf)
+                pull, gradient = sign * np.exp(logs), at.gradient(0)
+                at.add_bends(found, [pull], first := pull * gradient)
+                found.first = found.first + first
+                found.outer.append((-pull * at.score, gradient))
         found.outer.append((-1.0, found.first))
         return found

@@ -147,7 +147,7 @@ class ChainTerms:
             earlier = [
                 partial(_standardised, k, chain.centres[k], chain.spreads[k]) for k in range(j)
             ]
-            columns = Columns(np.hstack([z, np.zeros((len(z), j))]), earlier)
+            columns = Columns(np.hstack([law.fenced(z), np.zeros((len(z), j))]), earlier)
             predictors = law.predictors(columns, start + part.start)
             self.factors.append(IndexedFactor(law, partial(_natural, j), predictors))
 
@@ -196,7 +196,7 @@ class ChainTerms:
             )
             with np.errstate(all="ignore"):
                 stored += [lay(rows[part]) for part in chunks(len(rows), per_row, factors)]
-        return Block(factors, partial(_weigh, factors, stored), weights)
+        return Block(factors, partial(_weigh, factors, stored), weights, fixed=True)
 
     def _lay(
         self,

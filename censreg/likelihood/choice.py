@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -12,13 +12,28 @@ from censreg.censored import Censored
 from censreg.errors import ConvergenceError, require_choice
 from censreg.formula.design import Covariates, Design
 from censreg.laws import NAMED, Law, LogNormal, Normal, Spline
-from censreg.likelihood.fitted_law import fit_law, require_information
+from censreg.laws.steadying import Steadying
+from censreg.likelihood.fitted_law import fit_law, require_information, sort_key
+from censreg.numerics.subsample import spaced_rows
 from censreg.typing import Array
 
-_KNOTS = (4, 6, 9, 13, 18)
+#: The spline's sizes. Its form is chosen at the first, which also says how long a tail to expect.
+_KNOTS = (6, 9, 13)
 _VALUES_PER_KNOT = 12
+#: The log-likelihood by which a shift in location must beat a shift in score. Short of that the
+#: data cannot tell them apart, and the choice would follow chance and the units of X.
+_PLAINLY = 3.0
+#: A normal law that loses this much log-likelihood in each closed row rules out its scale.
+_HOPELESS = 0.15
+#: A form's search ends once its next step is this many standard errors.
+_ROUGHLY = 1.5
+#: Closed rows for each covariate, with fewer of which it is not tried in both ways at once.
+_FOR_BOTH = 400
+#: A step between quantiles this many times its neighbours is a gap. Heaps leave at least so many,
+#: and matter if one spans this share of a standard deviation.
+_GAP, _FEWEST_GAPS, _WIDE_GAP = 4.0, 3, 0.3
 #: The spline's form is chosen on at most so many rows; fewer if it is only a working law.
-_MOST_ROWS, _MOST_WORKING_ROWS = 20_000, 2_000
+_MOST_ROWS, _MOST_WORKING_ROWS = 5_000, 2_000
 
 
 def named_law(law: Any) -> Law:
@@ -49,66 +64,100 @@ def choose_law(
     """Resolve a name or a law object; `positive` says that X is known to be so."""
     law = named_law(law)
     require_information(x)
-    if not isinstance(law, Spline):
-        return law.adapted(x, covariates, weights)
-    if law.placed:
+    if isinstance(law, Spline) and law.placed:
         return law
+    steadying = Steadying.of(x, covariates.matrix, weights)
+    if not isinstance(law, Spline):
+        return law.adapted(x, covariates, weights).steadied(steadying, x, weights)
     whole = x
-    if len(x) > most_rows:
-        # Evenly spaced in sorted order, so that the order of the rows plays no part.
-        order = np.lexsort((covariates.matrix.sum(axis=1), x.exact, x.recorded))
-        rows = order[np.linspace(0, len(x) - 1, most_rows).astype(int)]
-        x, covariates, weights = x.take(rows), covariates.take(rows), weights[rows]
-    return _choose_spline(law, x, covariates, weights, positive).with_tails(whole)
+    if weights.sum() > most_rows:
+        rows, weights = spaced_rows(sort_key(x, covariates.matrix), weights, most_rows)
+        x, covariates = x.take(rows), covariates.take(rows)
+    return _choose_spline(law, x, covariates, weights, positive, steadying).with_tails(whole)
 
 
 def _choose_spline(
-    wanted: Spline, x: Censored, covariates: Covariates, weights: Array, positive: bool
+    wanted: Spline,
+    x: Censored,
+    covariates: Covariates,
+    weights: Array,
+    positive: bool,
+    steadying: Steadying,
 ) -> Spline:
+    z = steadying.fenced(covariates.matrix)
+
+    def fitted(law: Law) -> tuple[float, Array]:
+        """The log-likelihood less the number of parameters, which is half of AIC; and those."""
+        try:
+            found = fit_law(law, x, covariates, weights, _ROUGHLY)
+        except ConvergenceError:
+            return -np.inf, law.start(law.typical(x), z, weights)
+        return (found.llf or 0.0) - found.effective_size, found.vector
+
     @cache
     def normal(log: bool) -> tuple[float, Array]:
-        law = LogNormal() if log else Normal()
-        try:
-            found = fit_law(law, x, covariates, weights, tolerance=1e-3)
-        except ConvergenceError:
-            return -np.inf, law.start(law.typical(x), covariates.matrix, weights)
-        return found.llf or 0.0, found.vector
+        return fitted((LogNormal() if log else Normal()).steadied(steadying, x, weights))
 
+    def placed(knots: int, log: bool, shift: str) -> Spline:
+        law = wanted.with_form(knots, log, shift).steadied(steadying, x, weights)
+        return law.place(x, z, weights, normal(log)[1])
+
+    def scored(law: Spline, handicap: float = 0.0) -> _Candidate:
+        value, vector = fitted(law)
+        return _Candidate(value, handicap, law.starting_at(vector))
+
+    informative, shifted = weights @ ~(x.left | x.right), z.shape[1] > 1
     if wanted.log is not None or positive or not x.could_be_positive:
         scales = [positive if wanted.log is None else wanted.log]
-    elif x.left.any():
-        # Only a row with no lower bound leaves it open whether X can be negative.
-        scales = [normal(True)[0] >= normal(False)[0]]
     else:
-        scales = [True, False]
-
-    @cache
-    def candidate(knots: int, log: bool, shift: str) -> tuple[float, Spline]:
-        law = wanted.with_form(knots, log, shift)
-        law = law.place(x, covariates.matrix, weights, normal(log)[1])
-        try:
-            found = fit_law(law, x, covariates, weights, tolerance=0.05)
-        except ConvergenceError:
-            return np.inf, law
-        return found.effective_size - (found.llf or 0.0), law.starting_at(found.vector)
-
-    def best(options: Iterable[tuple[int, bool, str]]) -> tuple[int, bool, str]:
-        return min(options, key=lambda option: candidate(*option)[0])
-
-    informative = weights @ ~(x.left | x.right)
-    sizes = [k for k in _KNOTS if k == _KNOTS[0] or k * _VALUES_PER_KNOT <= informative]
-    sizes = sizes if wanted.knots is None else [wanted.knots]
-    shifted = covariates.matrix.shape[1] > 1
-    free = shifted and wanted.shift is None
-    shifts = ["location", "score"] if free else [wanted.shift or "score"]
+        scales = sorted([True, False], key=lambda log: -normal(log)[0])
+        # A row with no lower bound has other values on each scale, so that choice must stand.
+        if x.left.any() or normal(scales[0])[0] - normal(scales[1])[0] > _HOPELESS * informative:
+            scales.pop()
     # The spline absorbs the scale of X, except where covariates move its location.
-    forms = [(scales[0], shift) for shift in shifts]
-    forms += [(log, shifts[0]) for log in scales[1:] if shifted and shifts[0] != "score"]
-    knots, log, shift = best((sizes[:2][-1], *form) for form in forms)
-    for size in sizes:
-        knots = best([(knots, log, shift), (size, log, shift)])[0]
-        if knots < size >= _KNOTS[2]:
-            break
+    forms = [(scales[0], wanted.shift or "score", 0.0)]
+    # More knots would trace the heaps, and a shift in location would be held to keep them sharp.
+    heaped = _heaped(x, weights, scales[0], np.exp(normal(scales[0])[1][-1]))
+    free = shifted and wanted.shift is None and not heaped
     if free:
-        shift = best([(knots, log, shift), (knots, log, "both")])[2]
-    return candidate(knots, log, shift)[1]
+        forms += [(log, "location", _PLAINLY) for log in scales]
+    elif shifted and forms[0][1] != "score":
+        forms += [(log, forms[0][1], 0.0) for log in scales[1:]]
+    smallest = wanted.knots or _KNOTS[0]
+    best = first = max(scored(placed(smallest, log, shift), cost) for log, shift, cost in forms)
+    for size in _KNOTS[1:] if wanted.knots is None and not heaped else ():
+        if size * _VALUES_PER_KNOT > informative:
+            break
+        law = placed(size, best.law.positive, str(best.law.shift)).starting_like(best.law)
+        if (larger := scored(law)).value < best.value + _PLAINLY / 2:
+            break
+        best = larger
+    if free and informative >= _FOR_BOTH * z.shape[1]:
+        both = scored(best.law.shifted_both_ways())
+        best = both if both.value > best.value + _PLAINLY else best
+    return best.law.expecting(first.law)
+
+
+def _heaped(x: Censored, weights: Array, log: bool, spread: float) -> bool:
+    """Whether exact values gather in heaps, as rounded ones do, with wide gaps between some."""
+    count = min(int(weights @ x.exact) // 4, 100)
+    if count < 3 * _FEWEST_GAPS:
+        return False
+    shares, values = (np.arange(count) + 0.5) / count, x.lower[x.exact]
+    points = np.quantile(values, shares, weights=weights[x.exact], method="inverted_cdf")
+    steps = np.diff(np.log(points) if log else points)
+    beside = np.maximum(np.append(0, steps[:-1]), np.append(steps[1:], 0))
+    gaps = steps[steps > _GAP * beside]
+    return len(gaps) >= _FEWEST_GAPS and gaps.max() > _WIDE_GAP * spread
+
+
+@dataclass
+class _Candidate:
+    """A fitted form, which must beat another by its `handicap` to be preferred."""
+
+    value: float
+    handicap: float
+    law: Spline
+
+    def __lt__(self, other: _Candidate) -> bool:
+        return self.value - self.handicap < other.value - other.handicap

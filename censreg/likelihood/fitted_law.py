@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,8 +18,9 @@ from censreg.laws import Law
 from censreg.likelihood.law_terms import LawTerms
 from censreg.numerics.factors import Factor, Nodes
 from censreg.numerics.louis import Evaluation, Likelihood, Piece, features_at
-from censreg.numerics.newton import NoMaximumError, inverse_information, maximize
+from censreg.numerics.newton import Maximum, NoMaximumError, inverse_information, maximize
 from censreg.numerics.scaling import Scaling
+from censreg.numerics.subsample import MANY_ROWS, maximize_many, standing_for_all
 from censreg.typing import Array, Value
 
 #: Functions of X to average: from nodes to a list of arrays over them.
@@ -86,20 +90,24 @@ class FittedLaw:
 
     @property
     def bse(self) -> pd.Series:
-        step = 1e-6
-        moves = np.eye(len(self.vector)) * step
-        jacobian = np.array(
-            [self._reported(self.vector + h) - self._reported(self.vector - h) for h in moves]
-        ) / (2 * step)
-        variances = np.einsum("ia,ij,ja->a", jacobian, self.covariance, jacobian)
-        return pd.Series(np.sqrt(variances), self.params.index)
+        return pd.Series(self._errors(self._reported), self.params.index)
+
+    def _errors(self, function: Callable[[Array], Any]) -> Array:
+        """The standard errors of a function of the parameters."""
+        moves = np.eye(len(self.vector)) * 1e-6
+        jacobian = np.array([function(self.vector + h) - function(self.vector - h) for h in moves])
+        return np.sqrt(np.einsum("ia,ij,ja->a", jacobian, self.covariance, jacobian)) / 2e-6
 
     @property
     def table(self) -> pd.DataFrame:
-        """The parameters worth printing, with their standard errors."""
-        if not self.law.interpretable:
+        """The parameters and standard errors; for a flexible law, the covariates' effects."""
+        if self.law.interpretable:
+            return pd.DataFrame({"coef": self.params, "std err": self.bse})
+        effects = partial(self.law.effects, scaling=self.scaling)
+        if (values := effects(self.vector)) is None:
             return pd.DataFrame()
-        return pd.DataFrame({"coef": self.params, "std err": self.bse})
+        columns = {"coef": values, "std err": self._errors(effects)}
+        return pd.DataFrame(columns, list(self.scaling.names[1:]))
 
     @property
     def description(self) -> str:
@@ -153,14 +161,23 @@ class FittedLaw:
 
     def mass_beyond(self, x: Censored, z: Array, weights: Array) -> float:
         """The share of the law that lies past the last value known, on each side left open."""
-        far, total = np.full(len(x), np.inf), np.zeros(len(x))
-        floor = -far if x.entry is None else x.entry
-        if x.right.any():
-            total += np.exp(self.log_survival(np.maximum(floor, x.upper[~x.right].max()), z))
-        if (open_below := x.left | ((x.side == "left") & ~x.exact)).any():
-            first = x.lower[~open_below].min(initial=x.upper.max())
-            total += np.exp(self.probability(-far, np.full(len(x), first), z).by_row(self.vector))
-        return float(np.average(total / np.exp(self.log_survival(floor, z)), weights=weights))
+        return float(np.average(self.chances_beyond(x, z, x.unbounded()).sum(0), weights=weights))
+
+    def chances_beyond(self, x: Censored, z: Array, given: Censored) -> Array:
+        """Each row's chance, `given` some bounds, of lying below and above all that `x` shows."""
+        found = np.zeros((2, len(x)))
+        open_below = x.left | ((x.side == "left") & ~x.exact)
+        first = x.lower[~open_below].min(initial=x.upper.max()) if open_below.any() else -np.inf
+        last = x.upper[~x.right].max() if x.right.any() else np.inf
+        for chances, low, high in ((found[0], -np.inf, first), (found[1], last, np.inf)):
+            low, high = np.maximum(given.lower, low), np.minimum(given.upper, high)
+            if len(rows := np.flatnonzero(low < high)):
+                part, whole = (
+                    self.probability(lower[rows], upper[rows], z[rows]).by_row(self.vector)
+                    for lower, upper in ((low, high), (given.lower, given.upper))
+                )
+                chances[rows] = np.exp(part - whole)
+        return found
 
     def average(
         self, design: Design, functions: Functions, count: int, gradients: bool = False
@@ -217,6 +234,11 @@ def require_information(x: Censored) -> None:
         )
 
 
+def sort_key(x: Censored, z: Array) -> Array:
+    """Numbers that put like rows together, whatever their order in the data."""
+    return x.recorded / x.size + 1e3 * x.exact + 1e-6 * z.sum(axis=1)
+
+
 def fit_law(
     law: Law, x: Censored, covariates: Covariates, weights: Array, tolerance: float = 1e-7
 ) -> FittedLaw:
@@ -225,8 +247,8 @@ def fit_law(
     require_information(x)
     likelihood = marginal_likelihood(law, x, z, weights)
     try:
-        start = law.start(law.typical(x), z, weights)
-        found = maximize(likelihood, start, tolerance, penalty=likelihood.penalty)
+        start = law.start(law.typical(x), law.fenced(z), weights)
+        found = _maximum(likelihood, start, tolerance, law, x, z, weights)
     except NoMaximumError as error:
         raise explain_law(error, error.culprit, law, x, covariates) from None
     covariance = inverse_information(found.surface.hessian)
@@ -236,6 +258,24 @@ def fit_law(
     return FittedLaw(
         law, covariates.scaling, found.params, covariance, influence, value, size, x.size, prior
     )
+
+
+def _maximum(
+    likelihood: Likelihood,
+    start: Array,
+    tolerance: float,
+    law: Law,
+    x: Censored,
+    z: Array,
+    weights: Array,
+) -> Maximum[Evaluation]:
+    if len(x) > MANY_ROWS:
+        rows, drawn = standing_for_all(sort_key(x, z), weights)
+        # A rare category may be missing from a subsample, and then only all rows will do.
+        with suppress(ConvergenceError):
+            part = marginal_likelihood(law, x.take(rows), z[rows], drawn)
+            return maximize_many(likelihood, part, start)
+    return maximize(likelihood, start, tolerance, penalty=likelihood.penalty)
 
 
 def explain_law(

@@ -28,7 +28,7 @@ class LawTerms:
         self.kinks: list[Array] = []
         #: Whether the columns last followed are linear in X itself.
         self.affine = True
-        self.predictors = law.predictors(Columns(z), start)
+        self.predictors = law.predictors(Columns(law.fenced(z)), start)
         self.factor = IndexedFactor(law, _natural, self.predictors)
 
     def follow(self, design: Design) -> bool:

@@ -11,7 +11,8 @@ from censreg.errors import ConvergenceError, OptionError, listing
 from censreg.laws import Law
 from censreg.likelihood.joint import Joint
 from censreg.likelihood.model import JointModel
-from censreg.numerics.louis import Evaluation, Likelihood, joint_log_density
+from censreg.numerics.kept_nodes import Kept
+from censreg.numerics.louis import Evaluation, Likelihood
 from censreg.numerics.quadrature import ROUGH
 from censreg.typing import Array
 
@@ -133,26 +134,13 @@ def log_likelihood(joint: JointModel, centre: Array, level: int) -> Callable[[Ar
 
 
 def _frozen(likelihood: Likelihood, centre: Array) -> Callable[[Array], float]:
-    parts = []
     with np.errstate(all="ignore"):
-        for block in likelihood.blocks:
-            for piece in block.pieces(centre):
-                logs = np.log(piece.rule.weights) - joint_log_density(
-                    block.factors, centre, piece.nodes
-                )
-                offsets = np.where(piece.rule.weights > 0, logs, -np.inf)
-                parts.append((block.factors, piece, offsets, block.weights[piece.rows]))
-
-    def value(params: Array) -> float:
-        total = 0.0
-        for factors, piece, offsets, weights in parts:
-            logs = joint_log_density(factors, params, piece.nodes) + offsets
-            if len(logs) > 1:
-                logs = np.log(piece.rule.by_row(np.exp(np.fmax(logs, -200)).sum(axis=0)))
-            total += weights @ logs.ravel()
-        return total
-
-    return value
+        parts = [
+            (Kept.of(block, piece, centre), block.weights[piece.rows])
+            for block in likelihood.blocks
+            for piece in block.pieces(centre)
+        ]
+    return lambda params: sum(weights @ kept.log_ratios(params) for kept, weights in parts)
 
 
 def cheapest_level(joint: JointModel, centre: Array, points: Array) -> int:

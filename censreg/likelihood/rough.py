@@ -10,6 +10,7 @@ from censreg.censored import Censored
 from censreg.errors import CensregError
 from censreg.formula.design import Design
 from censreg.laws import Law, LogNormal, Normal
+from censreg.likelihood.choice import choose_law
 from censreg.likelihood.fitted_law import FittedLaw, fit_law
 from censreg.likelihood.law_terms import LawTerms
 from censreg.typing import Array
@@ -21,7 +22,8 @@ def rough_law(design: Design, number: int) -> FittedLaw | None:
     laws: list[Law] = [LogNormal()] * x.could_be_positive
     for law in laws + [Normal()] * (not design.needs_positive()[number]):
         with suppress(CensregError):
-            fits.append(fit_law(law, x, design.covariates["x"], design.law_weights, 0.1))
+            data = (x, design.covariates["x"], design.law_weights)
+            fits.append(fit_law(choose_law(law, *data), *data, 0.1))
     return max(fits, key=lambda fit: fit.llf or 0.0, default=None)
 
 

@@ -5,27 +5,36 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from censreg.errors import CensregError, ConvergenceError
 from censreg.formula.design import Design
 from censreg.laws import Law
-from censreg.likelihood.fitted_law import FittedLaw, explain_law, fit_law, require_information
+from censreg.likelihood.fitted_law import (
+    FittedLaw,
+    explain_law,
+    fit_law,
+    require_information,
+    sort_key,
+)
 from censreg.likelihood.joint import Joint
 from censreg.likelihood.law_terms import LawTerms
 from censreg.numerics.factors import Warp
+from censreg.numerics.kept_nodes import keeping_nodes
 from censreg.numerics.louis import Evaluation, Likelihood
 from censreg.numerics.newton import Maximum, NoMaximumError, Surface, inverse_information, maximize
-from censreg.numerics.quadrature import CAREFUL, ROUGH
+from censreg.numerics.quadrature import CAREFUL
 from censreg.numerics.scaling import independent_columns
+from censreg.numerics.subsample import MANY_ROWS, maximize_many, standing_for_all
 from censreg.outcomes.base import OrdinaryFit, Outcome
 from censreg.typing import Array
 
 #: Exact rows per coefficient, below which complete cases are too unsteady to rest on.
 ENOUGH_PER_COEFFICIENT = 5
-#: Above this many rows, the search starts from a fit to a subsample.
-_MANY_ROWS, _SUBSAMPLE = 16_000, 3_000
+#: The share by which the information may still be moving, where a law's integrals are no finer.
+_FOR_SHORT_RULES = 1e-2
 
 
 @dataclass
@@ -124,17 +133,18 @@ def fit_joint(
     """Maximise over the outcome's and the law's parameters together."""
     require_information(design.x[0])
     joint = Joint(outcome, design, law)
-    approach, steps = None, 0
-    if start is None and len(design) > _MANY_ROWS and not outcome.models_groups:
-        # With this many rows a standard error's own sampling error is ten times this.
-        start, approach, tolerance = *_approach(outcome, design, law), max(tolerance, 1e-3)
-    if start is None:
-        start = _start(outcome, design, law, joint, complete)
+    if law.accuracy is not None:
+        tolerance = max(tolerance, _FOR_SHORT_RULES)
+    if start is None and len(design) > MANY_ROWS and not em:
+        # A rare category may be missing from a subsample, and then only all rows will do.
+        with suppress(CensregError):
+            return JointFit.at(_by_subsample(outcome, design, law, joint), joint, joint.n_outcome)
+    start, steps = _start(outcome, design, law, joint, complete) if start is None else start, 0
     if em:
-        (start, steps), approach = _em(joint, start), None
+        start, steps = _em(joint, start)
     try:
         try:
-            found = maximize(joint, start, tolerance, previous=approach, penalty=joint.penalty)
+            found = maximize(_searched(joint), start, tolerance, penalty=joint.penalty)
         except NoMaximumError as error:
             if law.accuracy is None or (error.culprit or 0) < joint.n_outcome:
                 raise
@@ -163,7 +173,7 @@ def fit_two_stage(
     joint = Joint(outcome, design, law, warp=warp)
     k = joint.n_outcome
 
-    restricted = first_parameters(joint, first.vector)
+    restricted = first_parameters(_searched(joint), first.vector)
     start, steps = _outcome_start(outcome, design, law, first.vector, joint, complete), 0
     if em:
         start, steps = _em(restricted, start)
@@ -205,27 +215,27 @@ def _em(evaluate: Callable[[Array, bool], Surface], params: Array) -> tuple[Arra
     return params, steps
 
 
-def _approach(
-    outcome: Outcome, design: Design, law: Law
-) -> tuple[Array | None, tuple[Array, float] | None]:
-    """Get close cheaply: fit a subsample, then step on more rows with rough integrals.
+def _by_subsample(outcome: Outcome, design: Design, law: Law, joint: Joint) -> Maximum[Evaluation]:
+    if design.per_subject or outcome.models_groups:
+        assert design.groups is not None
+        # A subject's rows are drawn together.
+        weights = np.bincount(design.groups, design.law_weights)
+        subjects, drawn = standing_for_all(np.arange(len(weights)), weights)
+        counts = np.bincount(subjects, drawn / weights[subjects], len(weights))[design.groups]
+    else:
+        observed = np.nan_to_num(outcome.observed(design.y)[0])
+        key = sort_key(design.x[0], design.covariates["x"].matrix) + 1e-9 * np.tanh(observed)
+        rows, drawn = standing_for_all(key, design.weights)
+        counts = np.bincount(rows, drawn / design.weights[rows], len(design))
+    small = design.reweighted(counts)
+    part = Joint(outcome, small, law)
+    start = _start(outcome, small, law, part, usable_complete_cases(outcome, small))
+    return maximize_many(joint, _searched(part), start, _searched)
 
-    Returns the point reached, with the Hessian and the length of the last step.
-    """
-    shuffled = np.random.default_rng(0).choice(len(design), len(design) // 5, replace=False)
-    small, large = (design.take(np.sort(rows)) for rows in (shuffled[:_SUBSAMPLE], shuffled))
-    # A rare category may be missing from a subsample, and then only all rows will do.
-    with suppress(CensregError):
-        rough = Joint(outcome, small, law, ROUGH)
-        start = _start(outcome, small, law, rough, usable_complete_cases(outcome, small))
-        params = maximize(rough, start, tolerance=0.1, penalty=rough.penalty).params
-        for rows in (large, design):
-            here = Joint(outcome, rows, law, ROUGH)(params)
-            step = inverse_information(here.hessian) @ here.gradient
-            params = params + step
-        if np.isfinite(here.value):
-            return params, (here.hessian, float(np.sqrt(step @ here.gradient)))
-    return None, None
+
+def _searched(joint: Any) -> Likelihood:
+    """A joint likelihood that is smooth enough to search, even on a flexible law's short rule."""
+    return joint if joint.terms.law.accuracy is None else keeping_nodes(joint)
 
 
 def _start(
@@ -233,7 +243,7 @@ def _start(
 ) -> Array:
     x, covariates = design.x[0], design.covariates["x"]
     try:
-        law_start = fit_law(law, x, covariates, design.law_weights, tolerance=0.1).vector
+        law_start = fit_law(law, x, covariates, design.law_weights, tolerance=3.0).vector
     except ConvergenceError:
         # The outcome may settle what the bounds alone leave open.
         law_start = law.start(law.typical(x), covariates.matrix, design.law_weights)

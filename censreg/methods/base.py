@@ -175,7 +175,7 @@ class Model(ABC):
         if len(design.x) > 1:
             # A chain of splines would take a thousand times as long as the fit.
             laws = (rough_law(design, number) for number in range(len(design.x)))
-            options["x_model"] = [law.law if law else "normal" for law in laws]
+            options["x_model"] = [law.name if law else "normal" for law in laws]
         try:
             model = model_class("mle")(self.problem, **options)
         except NotApplicableError:

@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
+from itertools import compress
 from typing import Any, ClassVar
 
 import numpy as np
 
-from censreg.errors import DataError, NotApplicableError
+from censreg.errors import CensregError, DataError, NotApplicableError
 from censreg.formula.design import Design
 from censreg.imputers.cox_mean import CondiS
 from censreg.imputers.mean import CensoredImputer, has_density, read_given
-from censreg.likelihood.fitted_law import Expectation
+from censreg.likelihood.fitted_law import Expectation, FittedLaw, sort_key
 from censreg.likelihood.model import one_for_each
 from censreg.likelihood.rough import plausible_values
 from censreg.likelihood.search import usable_complete_cases
 from censreg.methods.base import Model
 from censreg.methods.law_check import check_law
 from censreg.numerics.factors import Nodes
-from censreg.outcomes.base import OrdinaryFit
+from censreg.numerics.scaling import independent_columns
+from censreg.numerics.subsample import MANY_ROWS, standing_for_all
+from censreg.outcomes.base import OrdinaryFit, least_squares
 from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Array
 
 _CONSISTENT = {"bounds", "z"}
+#: A tail with a smaller share of X than this cannot move a slope enough to need its own level.
+_LEAST_UNSEEN = 0.03
 
 
 class CMI(Model):
@@ -74,35 +80,38 @@ class CMI(Model):
 
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:
         source, imputer = self._conditioned(design)
-        law, held = imputer.x_model_, design.varying.positions
+        law = imputer.x_model_
         analytic = inference is not None and law.influence is not None
-        found = None
-        if analytic or not design.varying.plain or len(design.x) > 1:
-            seen = replace(
-                source,
-                x=tuple(map(imputer.known, design.x)),
-                covariates={"x": imputer.conditioning(design.x, source.covariates["x"])},
-            )
-
-            def columns(nodes: Nodes) -> list[Array]:
-                return design.varying.at(nodes.rows, nodes.x)
-
-            found = law.average(seen, columns, len(held), gradients=analytic)
-        if found is None or (design.varying.plain and len(design.x) == 1):
+        seen = replace(
+            source,
+            x=tuple(map(imputer.known, design.x)),
+            covariates={"x": imputer.conditioning(design.x, source.covariates["x"])},
+        )
+        # The law's share of the error is a sum over rows, of which a sample gives enough.
+        sampled, found = analytic and len(design) > MANY_ROWS, None
+        if design.varying.plain and len(design.x) == 1:
             filled = design.filled(imputer.means(design.x, source.covariates["x"]))
         else:
+            found = _column_means(law, seen, analytic and not sampled)
             filled = _with_columns(design, found.values)
-        fit = self.outcome.fit(filled)
+        fit, p = self._fit(filled, law, seen), design.exog.shape[1]
         estimate = Estimate(
-            self.name, fit.coefficients, design.scaling, None, len(design), fit.shapes
+            self.name, fit.coefficients[:p], design.scaling, None, len(design), fit.shapes
         )
         if inference is None:
             return estimate
-        if found is not None and analytic:
-            slopes = self._slopes(fit, found)
-            estimate.influence = fit.influence + law.influence @ slopes
+        if analytic:
+            rows, factors = np.arange(len(design)), np.ones(len(design))
+            if sampled:
+                key = sort_key(design.x[0], seen.covariates["x"].matrix)
+                rows, drawn = standing_for_all(key, design.weights)
+                seen, factors = seen.take(rows), drawn / design.weights[rows]
+            if found is None or sampled:
+                found = _column_means(law, seen, gradients=True)
+            slopes = self._slopes(fit, found, rows, factors)[:, :p]
+            estimate.influence = fit.influence[:, :p] + law.influence @ slopes
             estimate.leverage = fit.leverage
-            both, p = np.hstack([slopes, np.eye(len(slopes))]), len(fit.coefficients)
+            both = np.hstack([slopes, np.eye(len(slopes))])
             prior = both.T @ law.prior_covariance @ both
             estimate.widening = prior[:p, :p]
             estimate.widening_with_law = prior if self.given == _CONSISTENT else 0.0
@@ -117,12 +126,25 @@ class CMI(Model):
         # Imputation error inflates the residual variance, which the exact rows are free of.
         if complete is not None:
             estimate.shapes = self.outcome.classical(complete)[1]
-        self._explain(estimate, law)
+        self._explain(estimate, law, len(fit.coefficients) > p)
         check_law(estimate, design, complete, inference.sampling)
         return estimate
 
-    def _slopes(self, fit: OrdinaryFit, found: Expectation) -> Array:
-        """The derivative of the coefficients in the law's parameters, through the imputations."""
+    def _fit(self, filled: Design, law: Any, seen: Design) -> OrdinaryFit:
+        """The outcome's fit, with a free level for each tail whose mean is only a guess."""
+        frees = self.given == _CONSISTENT and self.outcome.linear_in_columns
+        if frees and (tails := _unseen_tails(law, replace(seen, exog=filled.exog))):
+            names = ["the level of an unseen tail"] * len(tails)
+            # Where the other rows cannot give the slope, the law's prior must count instead.
+            with suppress(CensregError):
+                return self.outcome.fit(filled.widened(np.transpose(tails), names))
+        return self.outcome.fit(filled)
+
+    def _slopes(self, fit: OrdinaryFit, found: Expectation, rows: Array, factors: Array) -> Array:
+        """The derivative of the coefficients in the law's parameters, through the imputations.
+
+        It is summed over the `rows` that were averaged, each counting by its factor.
+        """
         design, step, total = fit.design, 1e-6, 0.0
         projection = fit.bread[:, : len(fit.coefficients)]
         base = self.outcome.likelihood(design, fit.weights)(fit.params).scores(projection)
@@ -130,10 +152,11 @@ class CMI(Model):
             exog = design.exog.copy(order="F")
             exog[:, j] += step
             moved = self.outcome.likelihood(replace(design, exog=exog), fit.weights)(fit.params)
-            total += gradient.scores().T @ (moved.scores(projection) - base) / step
+            changes = (moved.scores(projection) - base)[rows] * factors[:, None]
+            total += gradient.scores().T @ changes / step
         return np.asarray(total)
 
-    def _explain(self, estimate: Estimate, law: Any) -> None:
+    def _explain(self, estimate: Estimate, law: Any, freed: bool) -> None:
         causes = [
             (self.outcome.models_groups, "imputation error acts as an extra random effect"),
             (not self.outcome.linear, "the outcome's mean is not linear in the imputed columns"),
@@ -153,10 +176,35 @@ class CMI(Model):
             estimate.notes.append(
                 "The censoring time is unseen in exact rows, so it is taken as unrelated to X."
             )
-        estimate.notes.append(
-            f"The imputations assume that X follows the {law.name} law even beyond "
-            "the exact values."
-        )
+        reach = "even beyond the exact values"
+        if freed:
+            reach = "as far as the data go. Past them the outcome has a level of its own"
+        estimate.notes.append(f"The imputations assume that X follows the {law.name} law {reach}.")
+
+
+def _column_means(law: Any, design: Design, gradients: bool) -> Expectation:
+    def columns(nodes: Nodes) -> list[Array]:
+        return design.varying.at(nodes.rows, nodes.x)
+
+    return law.average(design, columns, len(design.varying.positions), gradients=gradients)
+
+
+def _unseen_tails(law: Any, design: Design) -> list[Array]:
+    """For each tail that a flexible law can only guess at, columns that free its level."""
+    found = []
+    for number, (own, x) in enumerate(zip(law if isinstance(law, list) else [law], design.x)):
+        if isinstance(own, FittedLaw) and any(own.law.unseen):
+            # In a joint law those chances need every other covariate, and the open end stands in.
+            z = design.covariates["x"].matrix
+            chances = own.chances_beyond(x, z, x) if own is law else [x.open_below, x.right]
+            held = design.varying.holding(number)
+            for chance in compress(chances, own.law.unseen):
+                if np.average(chance, weights=design.weights) > _LEAST_UNSEEN:
+                    # How the tail's mean follows the covariates is no better known than its level.
+                    trend = z @ least_squares(z, design.exog[:, held.positions[0]], chance * 1.0)
+                    factors = np.array([np.ones(len(z)), trend, *held.factors_beside])
+                    found += list(chance * factors / np.abs(factors).max(axis=1, keepdims=True))
+    return list(compress(found, independent_columns(np.transpose(found), 1e-6))) if found else []
 
 
 def _with_columns(design: Design, means: Array) -> Design:

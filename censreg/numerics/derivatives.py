@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -19,9 +19,10 @@ class Derivatives:
     (c, v) in `outer` adds c v v' to it, which spares listing every pair of many arguments.
     """
 
-    first: list[Value]
+    #: A list or, for many arguments, one array.
+    first: Any
     second: dict[tuple[int, int], Value]
-    outer: list[tuple[Value, Sequence[Value]]] = field(default_factory=list)
+    outer: list[tuple[Value, Any]] = field(default_factory=list)
 
 
 class Density(Protocol):

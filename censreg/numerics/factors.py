@@ -59,10 +59,12 @@ class Slot:
 class Scores:
     """A factor's features, and weighted sums of their derivatives over each column's nodes."""
 
-    features: list[Value]
+    features: Sequence[Value] | Array
     curvature: dict[tuple[int, int], Array]
     #: More curvature, shaped (features, features, columns); only the upper triangle is read.
     dense: Array | None = None
+    #: And more: weights over the nodes, each with features whose outer product they sum.
+    outer: list[tuple[Array, Array]] = field(default_factory=list)
 
 
 class Factor(Protocol):
@@ -191,24 +193,23 @@ class IndexedFactor:
         found = self.density.derivatives(self.response(nodes), [e.value for e in expansions])
         starts = np.cumsum([0, *(len(e.first) for e in expansions)]).tolist()
 
-        def spread(slopes: Sequence[Value]) -> list[Value]:
+        plain = all(factor is None for e in expansions for factor in e.first)
+
+        def spread(slopes: Sequence[Value] | Array) -> Sequence[Value] | Array:
             """Derivatives in the density's parameters, as derivatives for each slot."""
+            if plain:
+                return slopes
             return [
                 slope if factor is None else slope * factor
                 for slope, expansion in zip(slopes, expansions)
                 for factor in expansion.first
             ]
 
-        dense = None
-        for coefficient, slopes in found.outer:
-            part = second_moments(stacked(spread(slopes), weights.shape), weights * coefficient)
-            dense = part if dense is None else dense + part
+        outer = [(weights * c, stacked(spread(v), weights.shape)) for c, v in found.outer]
         if len(expansions[0].first) > 4 and (0, 0) in found.second:
             # Many varying columns have too many pairs to take one at a time.
             own = stacked([1.0 if f is None else f for f in expansions[0].first], weights.shape)
-            dense = np.zeros((starts[-1], starts[-1], weights.shape[1])) if dense is None else dense
-            bent = np.where(weights != 0, weights * found.second.pop((0, 0)), 0)
-            dense[: len(own), : len(own)] += second_moments(own, bent)
+            outer.append((np.where(weights != 0, weights * found.second.pop((0, 0)), 0), own))
         mass, curvature = weights.sum(axis=0), {}
         for (i, j), bend in found.second.items():
             for a, left in enumerate(expansions[i].first, starts[i]):
@@ -219,7 +220,7 @@ class IndexedFactor:
             for (a, b), bend in (expansion.second or {}).items():
                 key = (start + a, start + b)
                 curvature[key] = curvature.get(key, 0) + weighted_sum(weights, mass, slope, bend)
-        return Scores(spread(found.first), curvature, dense)
+        return Scores(spread(found.first), curvature, outer=outer)
 
 
 Warp = Callable[[Nodes], Nodes]
@@ -254,8 +255,10 @@ def weighted_sum(weights: Array, mass: Array, *terms: Value | None) -> Array:
     return total * flat
 
 
-def stacked(values: Sequence[Value], shape: tuple[int, ...]) -> Array:
+def stacked(values: Sequence[Value] | Array, shape: tuple[int, ...]) -> Array:
     """Values that broadcast to `shape`, as one array."""
+    if isinstance(values, np.ndarray) and values.shape[1:] == shape:
+        return values
     whole = np.empty((len(values), *shape))
     for index, value in enumerate(values):
         whole[index] = value

@@ -12,7 +12,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from censreg.numerics.factors import Factor, Nodes, Scores, Slot, second_moments, stacked
+from censreg.numerics.factors import Factor, Nodes, Scores, Slot, stacked
+from censreg.numerics.moments import SecondMoments
 from censreg.numerics.quadrature import Rule
 from censreg.typing import Array, Value
 
@@ -39,15 +40,15 @@ class Block:
     factors: Sequence[Factor]
     pieces: Callable[[Array], Iterable[Piece]]
     weights: Array
+    #: Whether the nodes are the same whatever the parameters.
+    fixed: bool = False
 
 
 def chunks(n: int, nodes: int, factors: Sequence[Factor] = ()) -> Iterator[slice]:
     """Split rows, each with so many nodes, into nearly equal chunks that fit the cache."""
     features = max(5, sum(len(factor.slots) for factor in factors))
-    # Each row also holds a matrix with an entry for each pair of features.
-    count = max(
-        1, min(round(n * (nodes + features) * features / (6 * CHUNK_NODES)), n * nodes // 8000)
-    )
+    # Each row also holds some moments of each feature.
+    count = max(1, min(round(n * (nodes + 4) * features / (6 * CHUNK_NODES)), n * nodes // 8000))
     size = max(1, -(-n // count))
     return (slice(start, start + size) for start in range(0, n, size))
 
@@ -73,7 +74,7 @@ def point_block(
             value = joint_log_density(factors, params, nodes).reshape(n)
             yield Piece(nodes.rows, nodes, Rule(np.arange(n), np.empty(0), np.ones((1, n)), value))
 
-    return Block(factors, pieces, weights)
+    return Block(factors, pieces, weights, fixed=True)
 
 
 @dataclass
@@ -191,46 +192,25 @@ def _accumulate(
     weights: Array,
     as_complete: bool,
 ) -> None:
-    rule = piece.rule
+    rule, slots = piece.rule, [slot for factor in factors for slot in factor.slots]
     features, found = features_at(factors, params, piece)
-    m, nodes, width = features.shape
-    spread = nodes > 1 and not as_complete
-    if nodes == 1:
-        means = features[:, 0]
-    else:
+    nodes = features.shape[1]
+    means = features[:, 0] if nodes == 1 else rule.mean(features)
+    if nodes > 1 and not np.isfinite(means.sum()):
+        # A node with no weight may lie where the density is undefined.
+        for values in (features, *(v for scores in found for _, v in scores.outer)):
+            values[:, rule.weights == 0] = 0.0
         means = rule.mean(features)
-        if not np.isfinite(means.sum()):
-            # A node with no weight may lie where the density is undefined.
-            features[:, rule.weights == 0] = 0.0
-            means = rule.mean(features)
-    # Only the upper triangle is filled in.
-    second = second_moments(features, rule.weights) if spread else np.zeros((m, m, width))
-    ends: list[int] = []
+    second, start = SecondMoments(slots, rule, weights), 0
     for scores in found:
-        start, stop = len(ends), len(ends) + len(scores.features)
-        ends += [stop] * len(scores.features)
-        for (a, b), value in scores.curvature.items():
-            second[start + a, start + b] += value
-        if scores.dense is not None:
-            second[start:stop, start:stop] += scores.dense
-    second = rule.by_row(second)
-    slots = [slot for factor in factors for slot in factor.slots]
+        second.add_curvature(scores, start)
+        start += len(scores.features)
+    spread = nodes > 1 and not as_complete
+    if spread:
+        second.add_products(features, rule.weights)
     positions, owner, columns = expand_slots(slots, piece.rows)
-    edges = np.searchsorted(owner, np.arange(m + 1))
-    gradient, hessian = np.empty(len(positions)), np.zeros((len(positions), len(positions)))
-    weighted_means = means * weights
-    for a in range(m):
-        # In an exact row, features of different factors do not interact.
-        last = m if spread else ends[a]
-        row, own, rest = second[a, a:last], slice(*edges[a : a + 2]), slice(edges[a], edges[last])
-        if spread:
-            row -= means[a] * means[a:]
-        row *= weights
-        scaled = row.take(owner[rest] - a, axis=0)
-        scaled *= columns[rest]
-        gradient[own] = columns[own] @ weighted_means[a]
-        hessian[own, rest] = columns[own] @ scaled.T
-        hessian[rest, own] = hessian[own, rest].T
-    np.add.at(total.gradient, positions, gradient)
+    hessian = second.hessian(owner, columns, means if spread else None)
+    means = means * weights
+    np.add.at(total.gradient, positions, np.einsum("pn,pn->p", columns, means[owner]))
     np.add.at(total.hessian, (positions[:, None], positions), hessian)
-    total.records.append((piece.rows, slots, weighted_means))
+    total.records.append((piece.rows, slots, means))

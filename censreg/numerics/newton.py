@@ -51,7 +51,6 @@ def maximize(
     start: Array,
     tolerance: float = 1e-6,
     max_iterations: int = 100,
-    previous: tuple[Array, float] | None = None,
     penalty: Array | None = None,
 ) -> Maximum[S]:
     """Climb from `start` until one more step would change nothing that is reported.
@@ -59,19 +58,23 @@ def maximize(
     A small gradient is not enough: it also vanishes when a coefficient runs off to
     infinity. So the search stops when the step is a small part of a standard error
     *and* would change the information by less than the share `tolerance`, judged by
-    how much the previous step changed it. `previous` is the Hessian before, and the
-    length of, a step that led to `start`. `penalty` is the precision of any prior that
-    the objective includes.
+    how much the previous step changed it. `penalty` is the precision of any prior that
+    the objective includes. A `tolerance` of one or more asks only for a step of that many
+    standard errors, which is enough for a start or to choose among models.
     """
     params = np.asarray(start, dtype=float)
     here = _try(evaluate, params)
     if here is None:
         raise NoMaximumError("the likelihood is zero at the starting values")
     reach, travelled = 2.0, np.zeros_like(params)
+    # The Hessian before the last step, and that step's length.
+    previous: tuple[Array, float] | None = None
     for iteration in range(1, max_iterations + 1):
         root, concave = _inverse_root(here.hessian)
         whitened = root.T @ here.gradient
         step, length = root @ whitened, float(np.sqrt(whitened @ whitened))
+        if concave and length < tolerance >= 1:
+            return Maximum(params + step, here.value + length**2 / 2, here, iteration)
         if concave and length < 0.3:
             if previous is None:
                 drift = 0.0 if length < 1e-7 else np.inf
@@ -97,7 +100,7 @@ def maximize(
             else min(1.0, reach * np.sqrt(abs(here.value) + 1) / 10 / max(length, 1e-100))
         )
         # Adaptive integrals carry a little noise, which must not stall the last steps.
-        slack = max(1e-7, tolerance / 1000) * (abs(here.value) + 10)
+        slack = max(1e-7, min(tolerance, 0.1) / 1000) * (abs(here.value) + 10)
         for _ in range(30):
             there = _try(evaluate, params + fraction * step)
             if there is not None and there.value >= here.value - slack:

@@ -1,0 +1,93 @@
+"""The maximum of a likelihood of very many rows, in about one pass over them all.
+
+A subsample finds the neighbourhood. One pass then shows how all rows differ from the subsample,
+and that difference is so nearly quadratic that the search can go on with the subsample alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+from scipy import linalg
+
+from censreg.errors import ConvergenceError
+from censreg.numerics.louis import Evaluation, Likelihood
+from censreg.numerics.newton import Maximum, maximize
+from censreg.typing import Array
+
+#: Above this many rows a subsample is used. It has this share of them, and at least so many.
+MANY_ROWS, _SHARE, _FEWEST = 16_000, 0.08, 4_000
+#: The subsample must have between half and twice the information of all rows, in every direction.
+_LIKENESS = 2.0
+#: Each row's score is that of the last pass, so the information may move only this much after it.
+_MOST_DRIFT = 0.08
+#: With this many rows a standard error's own sampling error is ten times this.
+TOLERANCE = 1e-3
+
+
+def spaced_rows(key: Array, weights: Array, count: int) -> tuple[Array, Array]:
+    """Rows evenly spaced in the order of a key, so that their order in the data plays no part.
+
+    Each is drawn in proportion to its weight. Also returns how often.
+    """
+    order = np.argsort(key)
+    totals = np.cumsum(weights[order])
+    places = np.searchsorted(totals, (np.arange(count) + 0.5) * totals[-1] / count)
+    rows, counts = np.unique(order[places], return_counts=True)
+    return rows, counts.astype(float)
+
+
+def standing_for_all(key: Array, weights: Array) -> tuple[Array, Array]:
+    """The rows of a subsample, and weights that have the sum of all."""
+    rows, counts = spaced_rows(key, weights, max(int(_SHARE * len(key)), _FEWEST))
+    return rows, counts * weights.sum() / counts.sum()
+
+
+def maximize_many(
+    whole: Likelihood,
+    part: Likelihood,
+    start: Array,
+    smoothed: Callable[[Likelihood], Likelihood] = copy,
+) -> Maximum[Evaluation]:
+    """Maximise `whole`, with the help of the same likelihood on a `part` that stands for it.
+
+    If the part is no help, the search goes on in `smoothed(whole)`.
+    """
+    # In units of the standard errors of all rows, the part's own error is several.
+    params = maximize(part, start, tolerance=3.0, penalty=part.penalty).params
+    for _ in range(3):
+        here, sample = whole(params), part(params)
+        try:
+            ratios = linalg.eigvalsh(-sample.hessian, -here.hessian)
+            if not 1 / _LIKENESS < ratios[0] <= ratios[-1] < _LIKENESS:
+                break
+            surrogate = _corrected(part, params, here, sample)
+            found = maximize(surrogate, params, 30 * TOLERANCE, 10, penalty=part.penalty)
+        except (ConvergenceError, ValueError):
+            break
+        if np.abs(linalg.eigvalsh(-found.surface.hessian, -here.hessian) - 1).max() < _MOST_DRIFT:
+            return found
+        params = found.params
+    return maximize(smoothed(whole), params, TOLERANCE, penalty=whole.penalty)
+
+
+def _corrected(
+    part: Likelihood, centre: Array, whole: Evaluation, sample: Evaluation
+) -> Callable[[Array], Evaluation]:
+    """The part's likelihood, plus the quadratic that makes it agree with all rows at `centre`."""
+    slope, bend = whole.gradient - sample.gradient, whole.hessian - sample.hessian
+
+    def evaluate(params: Array) -> Evaluation:
+        step = params - centre
+        found = part(params) if step.any() else sample
+        return replace(
+            whole,
+            value=whole.value + found.value - sample.value + step @ (slope + bend @ step / 2),
+            gradient=found.gradient + slope + bend @ step,
+            hessian=found.hessian + bend,
+        )
+
+    return evaluate
