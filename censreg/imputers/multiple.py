@@ -15,6 +15,7 @@ from censreg.formula.design import Design
 from censreg.formula.recipe import freeze
 from censreg.imputers.columns import Sample
 from censreg.imputers.mean import Filler
+from censreg.likelihood.joint import Joint
 from censreg.likelihood.model import JointModel, check_laws
 from censreg.numerics.resampling import Runner
 from censreg.numerics.sandwich import Sampling
@@ -25,6 +26,8 @@ from censreg.typing import Array, RandomState
 
 #: All the draws are held at once, and this many take 1.6 GB.
 MAX_DRAWN = 200_000_000
+#: From this many rows, the sets' parameters are usually close enough to share their nodes.
+_MANY_ROWS = 4_000
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -128,9 +131,20 @@ class MultipleImputer(Filler):
             # The symmetric root does not depend on the signs that eigh gives its vectors.
             root = scale[:, None] * (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
             propose = partial(_perturbed, joint, found.params, root)
-        runner = Runner(self.random_state, self.n_jobs, self.progress)
-        task = partial(_impute, _Drawer(joint), propose)
-        self.imputations_ = np.array(runner.replicate(task, self.n_imputations, "imputations"))
+        runner, drawer = Runner(self.random_state, self.n_jobs, self.progress), _Drawer(joint)
+        draws, count = None, self.n_imputations
+        many = len(design) >= _MANY_ROWS and self.parameter_draws == "posterior"
+        if many and isinstance(drawer.integrator, Joint):
+            rng = np.random.default_rng(runner.seeds())
+            sets = np.array([propose(rng) for _ in range(count)])
+            draws = drawer.integrator.draws_near(found.params, sets, rng)
+        if draws is None:
+            draws = np.array(
+                runner.replicate(partial(_impute, drawer, propose), count, "imputations")
+            )
+        elif outcome.models_groups:
+            draws = draws[..., joint.outcome.leads(joint.design)]
+        self.imputations_ = draws
         return self
 
     def check_settings(self, design: Design) -> None:

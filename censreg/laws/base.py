@@ -14,6 +14,7 @@ from scipy.linalg import block_diag
 from censreg.censored import Censored
 from censreg.errors import DataError
 from censreg.formula.design import Covariates
+from censreg.laws.horizon import Horizon
 from censreg.laws.steadying import Steadying
 from censreg.numerics.derivatives import Density, Derivatives
 from censreg.numerics.factors import Columns, Constant, Predictor
@@ -105,6 +106,10 @@ class Law(ABC):
     def with_free_tails(self, x: Censored) -> Law:
         """The adapted law, with any further freedom that only an outcome can settle."""
         return self
+
+    def horizons(self, parameters: Sequence[Value]) -> Sequence[Horizon]:
+        """Where a flexible law's tails take a length and shape of their own."""
+        return ()
 
     def breaks(self, parameters: Sequence[Value]) -> Sequence[Array]:
         """Values of t, each with one entry per row, at which the density is not smooth."""

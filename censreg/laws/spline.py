@@ -305,6 +305,9 @@ class Spline(Law):
         location = parameters[1] if first > 1 else 0.0
         return parameters[0], location, np.exp(parameters[first:last]), horizons
 
+    def horizons(self, parameters: Sequence[Value]) -> Sequence[Horizon]:
+        return self._split(parameters)[3]
+
     def _inner(self, t: Value, location: Value, horizons: Sequence[Horizon]) -> tuple[Array, Value]:
         """The spline's argument, and its derivative in t."""
         rate = 1 / self._spread

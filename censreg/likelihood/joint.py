@@ -12,10 +12,13 @@ from censreg.laws import Law, LogNormal, Normal
 from censreg.likelihood.closed_form import normal_pieces
 from censreg.likelihood.law_terms import LawTerms
 from censreg.numerics.factors import Warp, Warped
-from censreg.numerics.louis import Block, Likelihood
+from censreg.numerics.louis import Block, Likelihood, joint_log_density
 from censreg.numerics.quadrature import FINE, Accuracy
 from censreg.outcomes.base import Outcome
 from censreg.typing import Array
+
+#: One step is enough while the log of its acceptance ratio is, on average, no larger than this.
+_MOST_CHANGE = 0.3
 
 
 class Joint(Likelihood):
@@ -64,3 +67,25 @@ class Joint(Likelihood):
     def draw(self, params: Array, rng: np.random.Generator) -> list[Array]:
         """One draw of each censored value, given its bounds, covariates and outcome."""
         return [self.terms.quantiles(params, rng.random(self.n), [self.factor], self.censored)]
+
+    def draws_near(self, centre: Array, sets: Array, rng: np.random.Generator) -> Array | None:
+        """A `draw` for each set of parameters, from nodes laid once; None if they differ too much.
+
+        Draws are made at their `centre`. One Metropolis step, in which each is offered the next,
+        then carries them to their own parameters, with an error of second order in the difference.
+        """
+        terms, factors = self.terms, [self.factor, self.terms.factor]
+        values = np.tile(terms.x.lower, (len(sets), 1))
+        with np.errstate(all="ignore"):
+            for piece in terms.pieces(centre, self.censored, [self.factor]):
+                rows, shape = piece.rows, (len(sets) + 1, len(piece.rows))
+                points = piece.rule.quantiles(rng.random(shape), terms.accuracy)
+                logs = joint_log_density(factors, centre, nodes := terms.nodes(rows, points))
+                for m, params in enumerate(sets):
+                    pair = terms.nodes(rows, points[m : m + 2])
+                    here, there = joint_log_density(factors, params, pair) - logs[m : m + 2]
+                    if not np.abs(there - here).mean() < _MOST_CHANGE:
+                        return None
+                    moves = there - here > -rng.exponential(size=len(rows))
+                    values[m, rows] = np.where(moves, nodes.x[0][m + 1], nodes.x[0][m])
+        return np.clip(values, terms.x.lower, terms.x.upper, out=values)[:, None]

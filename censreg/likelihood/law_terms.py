@@ -10,6 +10,7 @@ from censreg.censored import Censored
 from censreg.formula.design import Design
 from censreg.laws import Law
 from censreg.numerics.factors import Columns, Factor, IndexedFactor, Nodes
+from censreg.numerics.kept_nodes import Carrier
 from censreg.numerics.louis import Block, Piece, chunks, joint_log_density, point_block
 from censreg.numerics.quadrature import CAREFUL, FINE, Accuracy, integrate
 from censreg.typing import Array, Value
@@ -139,6 +140,28 @@ class LawTerms:
                 self.accuracy,
             )
             yield Piece(chunk, self.nodes(chunk[rule.rows], rule.points), rule)
+
+    def carrier(self, centre: Array) -> Carrier | None:
+        """What makes nodes that were laid at `centre` follow any unseen tail as it changes."""
+        one = np.zeros(1, int)
+        if not (before := self.law.horizons(self.parameters(centre, one))):
+            return None
+
+        def unsqueezed(t: Array) -> tuple[Array, Array]:
+            logs = np.zeros(t.shape)
+            for horizon in before:
+                t, rates = horizon.moved(t)
+                logs += np.log(rates)
+            return t, logs
+
+        def carry(nodes: Nodes, params: Array) -> tuple[Nodes, Array]:
+            t, logs = nodes.remember(carry, lambda: unsqueezed(nodes.natural[0]))
+            for horizon in self.law.horizons(self.parameters(params, one)):
+                t = horizon.restored(t)
+                logs = logs - np.log(horizon.moved(t)[1])
+            return self.nodes(nodes.rows, t), logs
+
+        return carry
 
     def natural_moments(self, params: Array) -> tuple[Array, Array]:
         """The mean and variance of t within each row's bounds, under the law alone."""

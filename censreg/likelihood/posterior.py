@@ -13,11 +13,12 @@ from censreg.likelihood.joint import Joint
 from censreg.likelihood.model import JointModel
 from censreg.numerics.kept_nodes import Kept
 from censreg.numerics.louis import Evaluation, Likelihood
-from censreg.numerics.quadrature import ROUGH
+from censreg.numerics.quadrature import Accuracy
 from censreg.typing import Array
 
 #: Default standard deviations on the standardised scale: of a coefficient, and of a log shape.
 _COEFFICIENT_SD, _SHAPE_SD = 5.0, 3.0
+_FEW_NODES = Accuracy(7, 9.0, 30.0)
 
 
 class Prior:
@@ -112,15 +113,18 @@ def joint_prior(joint: JointModel, given: Mapping[str, Any] | None) -> Prior:
 def log_likelihood(joint: JointModel, centre: Array, level: int) -> Callable[[Array], float]:
     """The log-likelihood for a sampler.
 
-    Levels 0 and 1 keep the rough or the fine nodes that suit `centre`, which is several times
-    quicker. Level 2 adapts them at every point.
+    Levels 0 and 1 keep the nodes that suit `centre`, which is several times quicker. Level 0 has
+    few, and a quadratic makes up for most of their error. Level 2 adapts them at every point.
     """
     likelihood = joint.likelihood(centre)
+
+    value: Callable[[Array], float] = lambda params: likelihood.by_row(params).sum()  # noqa: E731
     if level == 0 and isinstance(joint.law, Law):
-        likelihood = Joint(joint.outcome, joint.design, joint.law, ROUGH)
-    value = (
-        _frozen(likelihood, centre) if level < 2 else lambda params: likelihood.by_row(params).sum()
-    )
+        value = _corrected(
+            Joint(joint.outcome, joint.design, joint.law, _FEW_NODES), likelihood, centre
+        )
+    elif level < 2:
+        value = _frozen(likelihood, centre)
 
     def guarded(params: Array) -> float:
         try:
@@ -133,6 +137,12 @@ def log_likelihood(joint: JointModel, centre: Array, level: int) -> Callable[[Ar
     return guarded
 
 
+def _corrected(rough: Likelihood, fine: Likelihood, centre: Array) -> Callable[[Array], float]:
+    wanted, given, frozen = fine(centre), rough(centre), _frozen(rough, centre)
+    slope, bend = wanted.gradient - given.gradient, (wanted.hessian - given.hessian) / 2
+    return lambda params: frozen(params) + (params - centre) @ (slope + bend @ (params - centre))
+
+
 def _frozen(likelihood: Likelihood, centre: Array) -> Callable[[Array], float]:
     with np.errstate(all="ignore"):
         parts = [
@@ -140,7 +150,9 @@ def _frozen(likelihood: Likelihood, centre: Array) -> Callable[[Array], float]:
             for block in likelihood.blocks
             for piece in block.pieces(centre)
         ]
-    return lambda params: sum(weights @ kept.log_ratios(params) for kept, weights in parts)
+    # An unseen tail's length varies too much for nodes that stay put.
+    carry = likelihood.terms.carrier(centre) if isinstance(likelihood, Joint) else None
+    return lambda params: sum(weights @ kept.log_ratios(params, carry) for kept, weights in parts)
 
 
 def cheapest_level(joint: JointModel, centre: Array, points: Array) -> int:

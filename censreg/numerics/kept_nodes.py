@@ -7,14 +7,18 @@ last steps of a search need, and are several times quicker, which a sampler need
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from censreg.numerics.factors import Nodes
 from censreg.numerics.louis import Block, Likelihood, Piece, joint_log_density
 from censreg.numerics.quadrature import Rule
 from censreg.typing import Array
 
+#: A change of variable: where nodes go under other parameters, and the log of its derivative.
+Carrier = Callable[[Nodes, Array], tuple[Nodes, Array]]
 #: Nodes are laid afresh once this share of some row's weight has moved among them.
 _MOST_MOVED = 0.1
 #: The nodes of this many rows take about 300 MB, and those of more are not kept.
@@ -37,12 +41,16 @@ class Kept:
             logs = np.log(weights) - joint_log_density(block.factors, params, piece.nodes)
         return cls(block, piece, np.where(weights > 0, logs, -np.inf))
 
-    def _logs(self, params: Array) -> Array:
-        return joint_log_density(self.block.factors, params, self.piece.nodes) + self.offsets
+    def _logs(self, params: Array, carry: Carrier | None = None) -> Array:
+        nodes, offsets = self.piece.nodes, self.offsets
+        if carry is not None and not self.block.fixed:
+            nodes, log_rates = carry(nodes, params)
+            offsets = offsets + log_rates
+        return joint_log_density(self.block.factors, params, nodes) + offsets
 
-    def log_ratios(self, params: Array) -> Array:
+    def log_ratios(self, params: Array, carry: Carrier | None = None) -> Array:
         """The log of each row's integral, over what it was."""
-        if len(logs := self._logs(params)) == 1:
+        if len(logs := self._logs(params, carry)) == 1:
             return logs[0]
         return np.log(self.piece.rule.by_row(np.exp(np.fmax(logs, -200)).sum(axis=0)))
 
