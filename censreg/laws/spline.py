@@ -27,7 +27,7 @@ SHIFTS = ("location", "score", "both")
 #: Prior standard deviations: of the step from one log slope to the next, and of the rest.
 _STEP_SD, _VAGUE_SD = 1.0, 4.0
 #: Prior standard deviations of an unseen tail's log squeeze, and of its bend.
-_TAIL_SDS = np.array([1.5, 3.0])
+_TAIL_SDS, _STIFF_TAIL_SDS = (1.5, 3.0), (1.5, 0.05)
 #: The least and the most that an unseen tail's length is expected to be, beside a normal law's.
 _SHORTEST_TAIL, _LONGEST_TAIL = 0.5, 1.5
 #: On the log scale, the log slope of a Weibull or gamma law rises about this much in each SD.
@@ -78,7 +78,7 @@ class Spline(Law):
     _horizons: tuple[Horizon, ...] = ()
     _sharp: Array = np.empty(0)
     #: Whether each horizon has parameters, which change its expected squeeze and bend.
-    _free = False
+    _free, _tail_sds = False, _TAIL_SDS
 
     def __init__(
         self, knots: int | None = None, log: bool | None = None, shift: str | None = None
@@ -99,9 +99,9 @@ class Spline(Law):
         return hasattr(self, "_basis")
 
     def for_fixed_nodes(self) -> Spline:
-        """The same law with knots that stay put, since moving ones grow spikes on fixed nodes."""
+        """The same law with fixed knots and stiff tails, as others grow spikes on the nodes."""
         law = copy.copy(self)
-        law.shift = self.shift or "score"
+        law.shift, law._tail_sds = self.shift or "score", _STIFF_TAIL_SDS
         return law
 
     def with_form(self, knots: int, log: bool, shift: str) -> Spline:
@@ -161,13 +161,15 @@ class Spline(Law):
         first = len(self._start) - len(self.shape_names)
         return np.exp(self._start[[first, first + self._basis.size - 1]])
 
-    def expecting(self, smoother: Spline) -> Spline:
+    def expecting(self, smoother: Spline, beyond: Array) -> Spline:
         """The same law, expecting the tails that a fit with fewer knots has, within reason.
 
         A flexible fit can end on a heap of rounded values, or in the trough between two humps, and
-        its last slope would then imply no tail or an endless one.
+        its last slope would then imply no tail or an endless one. `beyond` is the share of this
+        law that lies below the data, and above them.
         """
         law = copy.copy(self)
+        law.unseen = self.unseen | (beyond > _LEAST_UNSEEN)
         if self.shift == "score":
             law._expected = smoother._outer_slopes.clip(1 / _LONGEST_TAIL, 1 / _SHORTEST_TAIL)
             law._rises = smoother._trends()
@@ -288,7 +290,7 @@ class Spline(Law):
         return [*predictors, *(Constant(start + k) for k in range(len(self.shape_names)))]
 
     def penalty(self, z: Array) -> Array:
-        r, tail = self._basis.size, np.diag(_TAIL_SDS**-2)
+        r, tail = self._basis.size, np.diag(np.power(self._tail_sds, -2))
         steps = np.diff(np.eye(r), axis=0) / _STEP_SD
         slopes = steps.T @ steps + 1 / (r * _VAGUE_SD) ** 2
         each = self.shrinkage(self._columns) + 1 / _VAGUE_SD**2

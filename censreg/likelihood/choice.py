@@ -13,7 +13,7 @@ from censreg.errors import ConvergenceError, require_choice
 from censreg.formula.design import Covariates, Design
 from censreg.laws import NAMED, Law, LogNormal, Normal, Spline
 from censreg.laws.steadying import Steadying
-from censreg.likelihood.fitted_law import fit_law, require_information, sort_key
+from censreg.likelihood.fitted_law import FittedLaw, fit_law, require_information, sort_key
 from censreg.numerics.subsample import spaced_rows
 from censreg.typing import Array
 
@@ -135,7 +135,12 @@ def _choose_spline(
     if free and informative >= _FOR_BOTH * z.shape[1]:
         both = scored(best.law.shifted_both_ways())
         best = both if both.value > best.value + _PLAINLY else best
-    return best.law.expecting(first.law)
+    beyond = np.zeros(2)
+    if (np.array([x.open_below.any(), x.right.any()]) & ~best.law.unseen).any():
+        # The normal law that placed the knots may have too light a tail.
+        law = FittedLaw(best.law, covariates.scaling, best.law.start(z, z, weights), z[:0], z[:0])
+        beyond = np.average(law.chances_beyond(x, z, x), axis=1, weights=weights)
+    return best.law.expecting(first.law, beyond)
 
 
 def _heaped(x: Censored, weights: Array, log: bool, spread: float) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -70,9 +71,14 @@ class Several:
         # The shift is mostly the error of the coarser rule; the finer one's is a fraction of it.
         allowed = 0.25 if self.sampled else 0.02 if exact else 0.1
         effort, steps = 1, 0
+        if not self.terms.chain.normal:
+            # A flexible law would climb on the errors of nodes that stayed put for long.
+            with suppress(NoMaximumError):
+                near = maximize(lambda p: self.adapted(p, 1)(p), params, 1.0, 12, self.penalty)
+                params, effort = near.params, 4 if self.sampled else 2
         for _ in range(25):
             likelihood = self.adapted(params, effort)
-            tolerance = 0.2 if effort == 1 else 1e-3 if self.sampled else 1e-5
+            tolerance = 0.2 if effort == 1 else 1e-5 if exact else 1e-2
             try:
                 found = maximize(likelihood, params, tolerance, 30, penalty=self.penalty)
                 fit = JointFit.at(found, likelihood, n_outcome, steps)

@@ -28,7 +28,7 @@ from censreg.typing import Array
 
 _CONSISTENT = {"bounds", "z"}
 #: A tail with a smaller share of X than this cannot move a slope enough to need its own level.
-_LEAST_UNSEEN = 0.03
+_LEAST_UNSEEN = 0.01
 
 
 class CMI(Model):
