@@ -1,7 +1,8 @@
-"""The maximum of a likelihood of very many rows, in about one pass over them all.
+"""The maximum of a likelihood of very many rows, in about two passes over them all.
 
 A subsample finds the neighbourhood. One pass then shows how all rows differ from the subsample,
-and that difference is so nearly quadratic that the search can go on with the subsample alone.
+and that difference is so nearly quadratic that the search can go on with the subsample alone. A
+last pass confirms where that ends.
 """
 
 from __future__ import annotations
@@ -15,15 +16,15 @@ from scipy import linalg
 
 from censreg.errors import ConvergenceError
 from censreg.numerics.louis import Evaluation, Likelihood
-from censreg.numerics.newton import Maximum, maximize
+from censreg.numerics.newton import Maximum, inverse_information, maximize
 from censreg.typing import Array
 
 #: Above this many rows a subsample is used. It has this share of them, and at least so many.
 MANY_ROWS, _SHARE, _FEWEST = 16_000, 0.08, 4_000
-#: The subsample must have between half and twice the information of all rows, in every direction.
-_LIKENESS = 2.0
-#: Each row's score is that of the last pass, so the information may move only this much after it.
-_MOST_DRIFT = 0.08
+#: In every direction, the subsample's information must be within this factor of that of all rows.
+_LIKENESS = 4.0
+#: A last step this short, in standard errors, leaves the information as it is.
+_LAST_STEP = 0.2
 #: With this many rows a standard error's own sampling error is ten times this.
 TOLERANCE = 1e-3
 
@@ -58,19 +59,20 @@ def maximize_many(
     """
     # In units of the standard errors of all rows, the part's own error is several.
     params = maximize(part, start, tolerance=3.0, penalty=part.penalty).params
-    for _ in range(3):
-        here, sample = whole(params), part(params)
+    for passes in range(1, 5):
         try:
+            here = whole(params)
+            step = inverse_information(here.hessian) @ here.gradient
+            if (square := float(step @ here.gradient)) < _LAST_STEP**2:
+                return Maximum(params + step, here.value + square / 2, here, passes)
+            sample = part(params)
             ratios = linalg.eigvalsh(-sample.hessian, -here.hessian)
             if not 1 / _LIKENESS < ratios[0] <= ratios[-1] < _LIKENESS:
                 break
             surrogate = _corrected(part, params, here, sample)
-            found = maximize(surrogate, params, 30 * TOLERANCE, 10, penalty=part.penalty)
+            params = maximize(surrogate, params, 1.0, 10, part.penalty).params
         except (ConvergenceError, ValueError):
             break
-        if np.abs(linalg.eigvalsh(-found.surface.hessian, -here.hessian) - 1).max() < _MOST_DRIFT:
-            return found
-        params = found.params
     return maximize(smoothed(whole), params, TOLERANCE, penalty=whole.penalty)
 
 
