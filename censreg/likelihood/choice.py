@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from censreg.censored import Censored
 from censreg.errors import ConvergenceError, require_choice
@@ -29,9 +30,9 @@ _HOPELESS = 0.15
 _ROUGHLY = 1.5
 #: Closed rows for each covariate, with fewer of which it is not tried in both ways at once.
 _FOR_BOTH = 400
-#: A step between quantiles this many times its neighbours is a gap. Heaps leave at least so many,
+#: A step between quantiles this many times those around it is a gap. Heaps leave at least so many,
 #: and matter if one spans this share of a standard deviation.
-_GAP, _FEWEST_GAPS, _WIDE_GAP = 4.0, 3, 0.3
+_GAP, _FEWEST_GAPS, _WIDE_GAP = 4.0, 3, 0.18
 #: The spline's form is chosen on at most so many rows; fewer if it is only a working law.
 _MOST_ROWS, _MOST_WORKING_ROWS = 5_000, 2_000
 
@@ -145,15 +146,17 @@ def _choose_spline(
 
 def _heaped(x: Censored, weights: Array, log: bool, spread: float) -> bool:
     """Whether exact values gather in heaps, as rounded ones do, with wide gaps between some."""
-    count = min(int(weights @ x.exact) // 4, 100)
+    count = min(int(weights @ x.exact) // 6, 100)
     if count < 3 * _FEWEST_GAPS:
         return False
     shares, values = (np.arange(count) + 0.5) / count, x.lower[x.exact]
     points = np.quantile(values, shares, weights=weights[x.exact], method="inverted_cdf")
     steps = np.diff(np.log(points) if log else points)
-    beside = np.maximum(np.append(0, steps[:-1]), np.append(steps[1:], 0))
-    gaps = steps[steps > _GAP * beside]
-    return len(gaps) >= _FEWEST_GAPS and gaps.max() > _WIDE_GAP * spread
+    around = np.median(sliding_window_view(np.pad(steps, 3, "reflect"), 7), axis=1)
+    gaps = steps > _GAP * around
+    # The trough between two humps is one gap, however many steps it takes.
+    count = np.count_nonzero(np.diff(gaps, prepend=False) & gaps)
+    return count >= _FEWEST_GAPS and steps[gaps].max() > _WIDE_GAP * spread
 
 
 @dataclass
