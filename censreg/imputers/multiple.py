@@ -27,7 +27,7 @@ from censreg.typing import Array, RandomState
 #: All the draws are held at once, and this many take 1.6 GB.
 MAX_DRAWN = 200_000_000
 #: From this many rows, the sets' parameters are usually close enough to share their nodes.
-_MANY_ROWS = 4_000
+_MANY_ROWS = 8_000
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -90,7 +90,9 @@ class MultipleImputer(Filler):
         outcome, design = _linear_design(by_name(self.model), sample, y)
         self.fit_design(outcome, design, Sampling() if design.weighted else None)
         self._note_ranges(sample.x)
-        self.imputations_ = np.array([self._within_reach(sample.x, d) for d in self.imputations_])
+        self.imputations_: Array = np.array(
+            [self._within_reach(sample.x, d) for d in self.imputations_]
+        )
         columns: dict[str, Any] = {
             sample.table.names[j]: sample.table.column(sample.table.names[j]) for j in self._kept
         }

@@ -13,6 +13,7 @@ from censreg.formula.design import Covariates
 from censreg.imputers.clock import Clock
 from censreg.laws import Weibull
 from censreg.likelihood.fitted_law import FittedLaw
+from censreg.numerics.distributions import capped_exp
 from censreg.numerics.risk_sets import RiskSets
 from censreg.typing import Array, Value
 
@@ -98,7 +99,7 @@ class Tail:
         beyond = np.maximum(time / self.end, 1)
         if self.kind == "drop":
             return np.where(time == np.inf, -np.inf, 0.0)
-        return -hazard * (beyond**self.shape - 1)
+        return -hazard * (capped_exp(self.shape * np.log(beyond), 500.0) - 1)
 
     def mean(self, lower: Array, upper: Array, hazard: Array) -> Array:
         """The mean time between bounds that lie in the tail."""
@@ -115,14 +116,14 @@ class Tail:
         """Times and weights, shaped (nodes, rows), that average within bounds in the tail."""
         if self.kind == "drop":
             return lower[None], np.ones((1, len(lower)))
-        start = hazard * (lower / self.end) ** self.shape
-        length = np.minimum(hazard * (upper / self.end) ** self.shape - start, 30.0)
+        start = hazard * capped_exp(self.shape * np.log(lower / self.end), 200.0)
+        length = np.minimum(
+            start * np.expm1(np.minimum(self.shape * np.log(upper / lower), 200)), 30
+        )
         # Squaring crowds the nodes where the weight is.
         spent = length * _ROOTS**2
         weights = _WEIGHTS * _ROOTS * np.exp(-spent)
-        return self.end * ((start + spent) / hazard) ** (1 / self.shape), weights / weights.sum(
-            axis=0
-        )
+        return lower * (1 + spent / start) ** (1 / self.shape), weights / weights.sum(axis=0)
 
 
 _ROOTS, _WEIGHTS = (values[:, None] for values in np.polynomial.legendre.leggauss(24))

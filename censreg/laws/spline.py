@@ -15,6 +15,7 @@ from censreg.censored import Censored
 from censreg.errors import require_choice, require_count
 from censreg.laws.base import Law
 from censreg.laws.horizon import Horizon
+from censreg.laws.spline_knots import normal_beyond, place_knots
 from censreg.numerics.derivatives import Density, Derivatives
 from censreg.numerics.distributions import NORMAL
 from censreg.numerics.factors import Columns, Constant, Predictor
@@ -34,12 +35,9 @@ _SHORTEST_TAIL, _LONGEST_TAIL = 0.5, 1.5
 _LOG_TREND = 0.3
 #: With less than this share of X past the data on one side, that tail needs no freedom.
 _LEAST_UNSEEN = 0.01
-#: Knots reach this far from the middle of the law, in normal scores.
-_REACH = 2.4
-#: The outer two go further by this share of their range.
-_OVERHANG = 0.25
 #: A bend this sharp, at a typical height of the density, ends a panel of an integral.
 _SHARP = 10.0
+#: The rules for an integral that no such knot cuts, and for one that several do.
 _IN_ONE, _IN_PANELS = Accuracy(16, 14.0, 1e-3), Accuracy(10, 14.0, 1e-3)
 
 
@@ -121,37 +119,16 @@ class Spline(Law):
             u = u - z[:, 1:] @ slopes
         closed = ~(x.left | x.right)
         closed = closed if weights @ closed >= 20 else np.ones(len(x), bool)
-        beyond = self._beyond(x, z @ normal[:-1], law._spread, weights)
+        beyond = normal_beyond(self, x, z @ normal[:-1], law._spread, weights)
         law.unseen = beyond > _LEAST_UNSEEN
-        # Even steps in the normal score of the whole law do not crowd where the data break off.
-        edges = np.minimum(beyond * (self.shift == "score"), 0.45)
-        first, last = np.maximum(special.ndtri(edges), -_REACH) * [1, -1]
-        shares = (special.ndtr(np.linspace(first, last, self.knots)) - edges[0]) / (1 - edges.sum())
-        knots = np.quantile(
-            u[closed], shares.clip(0.005, 0.995), weights=weights[closed], method="inverted_cdf"
-        )
-        # A share of even spacing keeps knots apart when values are tied.
-        knots = 0.6 * knots + 0.4 * np.linspace(knots[0] - 0.1, knots[-1] + 0.1, self.knots)
-        # The slope must be free to change right up to the end of a tail that the data show.
-        knots[[0, -1]] += np.ptp(knots) * _OVERHANG * np.maximum(1 - edges / 0.15, 0) * [-1, 1]
+        # A shift in location carries other rows' values past the point where these break off.
+        edges = beyond * (self.shift == "score")
+        knots = place_knots(u[closed], weights[closed], self.knots, edges)
         middle = knots[len(knots) // 2]
         law._basis = RisingBasis(knots, middle)
         index = slopes if self.shift != "both" else np.append(np.zeros_like(slopes), slopes)
         law._start = np.concatenate([[-middle], index, np.zeros(law._basis.size)])
         return law
-
-    def _beyond(self, x: Censored, means: Array, spread: float, weights: Array) -> Array:
-        """The share of a normal law for t below, and above, every row that is closed there."""
-        (lower, upper), shares = self.bounds(x), np.zeros(2)
-        if (open_below := lower == -np.inf).any():
-            first = lower[~open_below].min(initial=upper.max())
-            shares[0] = np.average(special.ndtr((first - means) / spread), weights=weights)
-        if x.right.any():
-            entry = np.full(len(x), -np.inf) if x.entry is None else self.natural(x.entry)
-            last = np.maximum(upper[~x.right].max(initial=lower.min()), entry)
-            logs = NORMAL.logsf((last - means) / spread) - NORMAL.logsf((entry - means) / spread)
-            shares[1] = np.average(np.exp(logs), weights=weights)
-        return shares
 
     def index_sd(self, x: Censored, weights: Array) -> float:
         return 1.0
@@ -312,7 +289,7 @@ class Spline(Law):
 
     def _inner(self, t: Value, location: Value, horizons: Sequence[Horizon]) -> tuple[Array, Value]:
         """The spline's argument, and its derivative in t."""
-        rate = 1 / self._spread
+        rate: Value = 1 / self._spread
         for horizon in horizons:
             if horizon.reached_by(t):
                 t, own = horizon.moved(t)
@@ -377,9 +354,8 @@ class Spline(Law):
     def breaks(self, parameters: Sequence[Value]) -> Sequence[Array]:
         score, location, _, horizons = self._split(parameters)
         zero = np.zeros_like(score)
-        knots = (
-            self._outer(self._sharp[:, None] + zero, location, horizons) if len(self._sharp) else []
-        )
+        knots = self._sharp[:, None] + zero
+        knots = self._outer(knots, location, horizons) if len(knots) else knots
         return [*knots, *(horizon.last + zero for horizon in self._horizons)]
 
     def span(

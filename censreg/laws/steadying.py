@@ -63,7 +63,7 @@ def _precision(column: Array, closed: Array, weights: Array) -> float:
     low, high = column == column.min(), column == column.max()
     carrying = weights * ~(low if weights @ low >= weights @ high else high)
     if not carrying.any():
-        return 0.0
+        return 1.0
     share, total = carrying.sum() / weights.sum(), weights @ closed
     # The square of a typical step in it: one SD, or the jump to a rare level.
     step = 1.0 if share > 0.5 else 1 / (share * (1 - share))

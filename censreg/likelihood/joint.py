@@ -18,7 +18,8 @@ from censreg.outcomes.base import Outcome
 from censreg.typing import Array
 
 #: One step is enough while the log of its acceptance ratio is, on average, no larger than this.
-_MOST_CHANGE = 0.3
+#: Draws then move about 95% as far as they should.
+_MOST_CHANGE = 0.03
 
 
 class Joint(Likelihood):
@@ -81,11 +82,13 @@ class Joint(Likelihood):
                 rows, shape = piece.rows, (len(sets) + 1, len(piece.rows))
                 points = piece.rule.quantiles(rng.random(shape), terms.accuracy)
                 logs = joint_log_density(factors, centre, nodes := terms.nodes(rows, points))
+                changes = np.zeros(len(sets))
                 for m, params in enumerate(sets):
                     pair = terms.nodes(rows, points[m : m + 2])
                     here, there = joint_log_density(factors, params, pair) - logs[m : m + 2]
-                    if not np.abs(there - here).mean() < _MOST_CHANGE:
-                        return None
+                    changes[m] = np.abs(there - here).mean()
                     moves = there - here > -rng.exponential(size=len(rows))
                     values[m, rows] = np.where(moves, nodes.x[0][m + 1], nodes.x[0][m])
+                if not changes.mean() < _MOST_CHANGE:
+                    return None
         return np.clip(values, terms.x.lower, terms.x.upper, out=values)[:, None]

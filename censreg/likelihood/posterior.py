@@ -152,7 +152,7 @@ def _frozen(likelihood: Likelihood, centre: Array) -> Callable[[Array], float]:
         ]
     # An unseen tail's length varies too much for nodes that stay put.
     carry = likelihood.terms.carrier(centre) if isinstance(likelihood, Joint) else None
-    return lambda params: sum(weights @ kept.log_ratios(params, carry) for kept, weights in parts)
+    return lambda params: sum(float(w @ kept.log_ratios(params, carry)) for kept, w in parts)
 
 
 def cheapest_level(joint: JointModel, centre: Array, points: Array) -> int:
