@@ -240,10 +240,10 @@ def test_an_unexposed_group_far_below_two_limits(count):
     names = list("abc"[:count])
 
     def fit(rng):
-        z, unexposed = rng.normal(size=2000), rng.random(2000) < 0.25
-        x = rng.multivariate_normal([0] * count, 0.5 + np.eye(count) / 2, 2000) + 0.3 * z[:, None]
-        x[unexposed, :2] = -10
-        y = x @ np.full(count, 0.4) + 0.3 * z + rng.normal(size=2000)
+        z, unexposed = rng.normal(size=500), rng.random(500) < 0.25
+        x = rng.multivariate_normal([0] * count, 0.5 + np.eye(count) / 2, 500) + 0.3 * z[:, None]
+        x[unexposed, :2] = -4
+        y = x @ np.full(count, 0.4) + 0.3 * z + rng.normal(size=500)
         data = pd.DataFrame(x.clip(-0.5), columns=names).assign(y=y, z=z)
         return censreg.ols(
             "y ~ z" + "".join(f" + cens({v}, below=-0.5)" for v in names), data

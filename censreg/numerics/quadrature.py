@@ -49,7 +49,7 @@ class Accuracy:
         self.probes = self.weights * np.array([np.ones(nodes), *last])
 
 
-#: For everything that is reported, and for steps that only approach a maximum.
+#: For everything that is reported, and for starting values.
 FINE, ROUGH = Accuracy(24, 18.0, 2e-3), Accuracy(10, 11.0, 1.5)
 #: For integrands that may have knots, or several modes.
 CAREFUL = Accuracy(24, 18.0, 5e-5, margin=3)
