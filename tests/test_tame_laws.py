@@ -13,6 +13,7 @@ from benchmarks.designs import followed
 from censreg.imputers.mean import MOST_RANGES
 from censreg.laws.horizon import Horizon
 from censreg.likelihood.joint import Joint
+from censreg.numerics.subsample import standing_for_all
 from censreg.simulate import Study
 
 LAWS = ["spline", "lognormal", "weibull", "gamma", "piecewise", "aft", "cox", "index"]
@@ -165,3 +166,12 @@ def test_draws_that_share_nodes_follow_their_own_parameters():
     )
     assert near - unmoved == pytest.approx(own - unmoved, rel=0.15)
     assert joint.draws_near(centre, np.tile(centre + 0.1, (2, 1)), rng) is None
+
+
+def test_a_subsample_stands_for_all_rows_and_keeps_a_rare_level():
+    rng = np.random.default_rng(0)
+    rare, weights = np.arange(60_000) < 5, rng.uniform(0.5, 1.5, 60_000)
+    z = np.column_stack([np.ones(len(rare)), (rare - rare.mean()) / rare.std()])
+    rows, drawn = standing_for_all(rng.random(len(rare)), weights, z)
+    assert len(rows) < 5000 and drawn.sum() == pytest.approx(weights.sum(), rel=1e-3)
+    assert_allclose(drawn[:5], weights[:5], rtol=0.01)

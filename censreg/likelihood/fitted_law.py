@@ -270,8 +270,8 @@ def _maximum(
     weights: Array,
 ) -> Maximum[Evaluation]:
     if len(x) > MANY_ROWS:
-        rows, drawn = standing_for_all(sort_key(x, z), weights)
-        # A rare category may be missing from a subsample, and then only all rows will do.
+        rows, drawn = standing_for_all(sort_key(x, z), weights, z)
+        # A subsample may have no maximum, and then only all rows will do.
         with suppress(ConvergenceError):
             part = marginal_likelihood(law, x.take(rows), z[rows], drawn)
             return maximize_many(likelihood, part, start)

@@ -26,6 +26,7 @@ from censreg.numerics.kept_nodes import keeping_nodes
 from censreg.numerics.louis import Evaluation, Likelihood
 from censreg.numerics.newton import Maximum, NoMaximumError, Surface, inverse_information, maximize
 from censreg.numerics.quadrature import CAREFUL
+from censreg.numerics.sandwich import group_sums
 from censreg.numerics.scaling import independent_columns
 from censreg.numerics.subsample import MANY_ROWS, maximize_many, standing_for_all
 from censreg.outcomes.base import OrdinaryFit, Outcome
@@ -136,7 +137,7 @@ def fit_joint(
     if law.accuracy is not None:
         tolerance = max(tolerance, _FOR_SHORT_RULES)
     if start is None and len(design) > MANY_ROWS and not em:
-        # A rare category may be missing from a subsample, and then only all rows will do.
+        # A subsample may have no maximum, and then only all rows will do.
         with suppress(CensregError):
             return JointFit.at(_by_subsample(outcome, design, law, joint), joint, joint.n_outcome)
     start, steps = _start(outcome, design, law, joint, complete) if start is None else start, 0
@@ -216,16 +217,18 @@ def _em(evaluate: Callable[[Array, bool], Surface], params: Array) -> tuple[Arra
 
 
 def _by_subsample(outcome: Outcome, design: Design, law: Law, joint: Joint) -> Maximum[Evaluation]:
+    z = design.covariates["x"].matrix
     if design.per_subject or outcome.models_groups:
         assert design.groups is not None
         # A subject's rows are drawn together.
         weights = np.bincount(design.groups, design.law_weights)
-        subjects, drawn = standing_for_all(np.arange(len(weights)), weights)
+        own = group_sums(z, design.groups) / np.maximum(np.bincount(design.groups), 1)[:, None]
+        subjects, drawn = standing_for_all(np.arange(len(weights)), weights, own)
         counts = np.bincount(subjects, drawn / weights[subjects], len(weights))[design.groups]
     else:
         observed = np.nan_to_num(outcome.observed(design.y)[0])
-        key = sort_key(design.x[0], design.covariates["x"].matrix) + 1e-9 * np.tanh(observed)
-        rows, drawn = standing_for_all(key, design.weights)
+        key = sort_key(design.x[0], z) + 1e-9 * np.tanh(observed)
+        rows, drawn = standing_for_all(key, design.weights, z)
         counts = np.bincount(rows, drawn / design.weights[rows], len(design))
     small = design.reweighted(counts)
     part = Joint(outcome, small, law)

@@ -103,8 +103,8 @@ class CMI(Model):
         if analytic:
             rows, factors = np.arange(len(design)), np.ones(len(design))
             if sampled:
-                key = sort_key(design.x[0], seen.covariates["x"].matrix)
-                rows, drawn = standing_for_all(key, design.weights)
+                z = seen.covariates["x"].matrix
+                rows, drawn = standing_for_all(sort_key(design.x[0], z), design.weights, z)
                 seen, factors = seen.take(rows), drawn / design.weights[rows]
             if found is None or sampled:
                 found = _column_means(law, seen, gradients=True)

@@ -41,10 +41,15 @@ def spaced_rows(key: Array, weights: Array, count: int) -> tuple[Array, Array]:
     return rows, counts.astype(float)
 
 
-def standing_for_all(key: Array, weights: Array) -> tuple[Array, Array]:
-    """The rows of a subsample, and weights that have the sum of all."""
-    rows, counts = spaced_rows(key, weights, max(int(_SHARE * len(key)), _FEWEST))
-    return rows, counts * weights.sum() / counts.sum()
+def standing_for_all(key: Array, weights: Array, z: Array) -> tuple[Array, Array]:
+    """The rows of a subsample, and weights with which they stand for all.
+
+    Rows whose standardised covariates `z` are unusual are favoured, so that no rare level is lost.
+    """
+    squares = np.einsum("np,np->n", z, z)
+    favour, count = 1 + squares / squares.mean(), max(int(_SHARE * len(key)), _FEWEST)
+    rows, counts = spaced_rows(key, weights * favour, count)
+    return rows, counts * (weights @ favour) / count / favour[rows]
 
 
 def maximize_many(
