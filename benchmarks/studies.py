@@ -99,7 +99,13 @@ def spline():
             label = f"{design.outcome} {law} {design.censoring} {design.share}"
             # A conditional mean is biased under a link, whatever the law.
             methods = ["mle", "mi", "cmi"][: 3 if design.outcome == "ols" else 2]
-            yield Cell(label + " rounded" * (kind is Rounded), design, methods, 1000, 150)
+            yield Cell(
+                label + " rounded" * (kind is Rounded),
+                design,
+                methods,
+                1000,
+                150 if kind is Study else 75,
+            )
     yield Cell("SPARCC design 0.8", literature.sparcc(0.8), ["mle"], 8000, 100)
 
 

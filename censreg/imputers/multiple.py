@@ -15,6 +15,7 @@ from censreg.formula.design import Design
 from censreg.formula.recipe import freeze
 from censreg.imputers.columns import Sample
 from censreg.imputers.mean import Filler
+from censreg.laws import Law
 from censreg.likelihood.joint import Joint
 from censreg.likelihood.model import JointModel, check_laws
 from censreg.numerics.resampling import Runner
@@ -89,10 +90,7 @@ class MultipleImputer(Filler):
         sample, y = self._read_with_target(X, y, sample_weight)
         outcome, design = _linear_design(by_name(self.model), sample, y)
         self.fit_design(outcome, design, Sampling() if design.weighted else None)
-        self._note_ranges(sample.x)
-        self.imputations_: Array = np.array(
-            [self._within_reach(sample.x, d) for d in self.imputations_]
-        )
+        self.imputations_ = np.array([self._within_reach(sample.x, d) for d in self.imputations_])
         columns: dict[str, Any] = {
             sample.table.names[j]: sample.table.column(sample.table.names[j]) for j in self._kept
         }
@@ -146,7 +144,12 @@ class MultipleImputer(Filler):
             )
         elif outcome.models_groups:
             draws = draws[..., joint.outcome.leads(joint.design)]
-        self.imputations_ = draws
+        self._note_ranges(design.x)
+        # A flexible tail can be drawn so long that a few values would decide a fit, or break it.
+        guessed = isinstance(joint.law, Law) and any(joint.law.unseen)
+        if guessed and not any(design.needs_positive()):
+            draws[:, 0] = self._within_reach(design.x, [draws[:, 0]])[0]
+        self.imputations_: Array = draws
         return self
 
     def check_settings(self, design: Design) -> None:

@@ -15,7 +15,7 @@ from censreg.censored import Censored
 from censreg.errors import require_choice, require_count
 from censreg.laws.base import Law
 from censreg.laws.horizon import Horizon
-from censreg.laws.spline_knots import normal_beyond, place_knots
+from censreg.laws.spline_knots import normal_beyond, place_knots, standing_for_censored
 from censreg.numerics.derivatives import Density, Derivatives
 from censreg.numerics.distributions import NORMAL
 from censreg.numerics.factors import Columns, Constant, Predictor
@@ -123,7 +123,8 @@ class Spline(Law):
         law.unseen = beyond > _LEAST_UNSEEN
         # A shift in location carries other rows' values past the point where these break off.
         edges = beyond * (self.shift == "score")
-        knots = place_knots(u[closed], weights[closed], self.knots, edges)
+        shares = weights if closed.all() else standing_for_censored(x, weights)
+        knots = place_knots(u[closed], shares[closed], self.knots, edges)
         middle = knots[len(knots) // 2]
         law._basis = RisingBasis(knots, middle)
         index = slopes if self.shift != "both" else np.append(np.zeros_like(slopes), slopes)

@@ -15,6 +15,9 @@ _REACH = 2.4
 #: The outer two go further by this share of their range, unless the data break off before this
 #: much of the law.
 _OVERHANG, _BROKEN_OFF = 0.25, 0.15
+#: With fewer rows, a knot where few values are exact would have nothing to go on. No value stands
+#: for more rows than one over the second figure.
+_MANY_ROWS, _LEAST_STAYING = 3000, 0.02
 
 
 def place_knots(values: Array, weights: Array, count: int, beyond: Array) -> Array:
@@ -29,6 +32,19 @@ def place_knots(values: Array, weights: Array, count: int, beyond: Array) -> Arr
     # The slope must be free to change right up to the end of a tail that the data show.
     knots[[0, -1]] += np.ptp(knots) * _OVERHANG * np.maximum(1 - edges / _BROKEN_OFF, 0) * [-1, 1]
     return knots
+
+
+def standing_for_censored(x: Censored, weights: Array) -> Array:
+    """Kaplan and Meier's weights, by which exact values stand for the rows censored before them.
+
+    Under heavy censoring the exact values lie at one end of the law, and would take all the knots.
+    """
+    if x.side is None or weights.sum() < _MANY_ROWS:
+        return weights
+    order = np.lexsort((~x.exact, x.bound if x.side == "right" else -x.bound))
+    followed = np.cumsum(weights[order][::-1])[::-1]
+    staying = np.cumprod(1 - (weights * ~x.exact)[order] / followed)
+    return weights / np.maximum(staying, _LEAST_STAYING)[np.argsort(order)]
 
 
 def normal_beyond(law: Law, x: Censored, means: Array, spread: float, weights: Array) -> Array:

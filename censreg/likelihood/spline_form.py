@@ -22,6 +22,9 @@ _VALUES_PER_KNOT = 12
 #: The log-likelihood by which a shift in location must beat a shift in score. Short of that the
 #: data cannot tell them apart, and the choice would follow chance and the units of X.
 _PLAINLY = 3.0
+#: With so many rows, and this share censored, outcomes can show more of the law than the bounds
+#: do. Knots are then added unless they plainly fail.
+_MANY_ROWS, _MOSTLY = 3000, 0.6
 #: A normal law that loses this much log-likelihood in each closed row rules out its scale.
 _HOPELESS = 0.15
 #: A form's search ends once its next step is this many standard errors.
@@ -76,9 +79,10 @@ def choose_spline(
         # A row with no lower bound has other values on each scale, so that choice must stand.
         if x.left.any() or normal(scales[0])[0] - normal(scales[1])[0] > _HOPELESS * informative:
             scales.pop()
+    many = weights.sum() >= _MANY_ROWS and weights @ ~x.exact > _MOSTLY * weights.sum()
     # The spline absorbs the scale of X, except where covariates move its location.
     forms = [(scales[0], wanted.shift or "score", 0.0)]
-    # More knots would trace the heaps, and a shift in location would be held to keep them sharp.
+    # Many knots would trace the heaps, and a shift in location would be held to keep them sharp.
     heaped = _heaped(x, weights, scales[0], np.exp(normal(scales[0])[1][-1]))
     free = shifted and wanted.shift is None and not heaped
     if free:
@@ -87,11 +91,11 @@ def choose_spline(
         forms += [(log, forms[0][1], 0.0) for log in scales[1:]]
     smallest = wanted.knots or _KNOTS[0]
     best = first = max(scored(placed(smallest, log, shift), cost) for log, shift, cost in forms)
-    for size in _KNOTS[1:] if wanted.knots is None and not heaped else ():
+    for size in _KNOTS[1 : 3 - heaped] if wanted.knots is None else ():
         if size * _VALUES_PER_KNOT > informative:
             break
         law = placed(size, best.law.positive, str(best.law.shift)).starting_like(best.law)
-        if (larger := scored(law)).value < best.value + _PLAINLY / 2:
+        if (larger := scored(law)).value < best.value + (-size if many else _PLAINLY / 2):
             break
         best = larger
     if free and informative >= _FOR_BOTH * z.shape[1]:
