@@ -90,7 +90,9 @@ class MultipleImputer(Filler):
         sample, y = self._read_with_target(X, y, sample_weight)
         outcome, design = _linear_design(by_name(self.model), sample, y)
         self.fit_design(outcome, design, Sampling() if design.weighted else None)
-        self.imputations_ = np.array([self._within_reach(sample.x, d) for d in self.imputations_])
+        self.imputations_: Array = np.array(
+            [self._within_reach(sample.x, d) for d in self.imputations_]
+        )
         columns: dict[str, Any] = {
             sample.table.names[j]: sample.table.column(sample.table.names[j]) for j in self._kept
         }
@@ -149,7 +151,7 @@ class MultipleImputer(Filler):
         guessed = isinstance(joint.law, Law) and any(joint.law.unseen)
         if guessed and not any(design.needs_positive()):
             draws[:, 0] = self._within_reach(design.x, [draws[:, 0]])[0]
-        self.imputations_: Array = draws
+        self.imputations_ = draws
         return self
 
     def check_settings(self, design: Design) -> None:
