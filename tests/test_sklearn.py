@@ -72,6 +72,9 @@ def data():
 
 @pytest.mark.parametrize("law", ["spline", "weibull", "cox"])
 def test_a_pipeline_gives_the_coefficients_of_cmi(data, law):
+    if law == "spline":
+        # With light censoring no tail is unseen, and so `cmi` frees none.
+        data = Study(share=0.25, slope=1.0).sample(1000, 0)
     X = data[["w", "delta", "z"]]
     pipeline = make_pipeline(CensoredImputer("w", "delta", x_model=law), LinearRegression()).fit(
         X, data["y"]
