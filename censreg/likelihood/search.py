@@ -26,7 +26,7 @@ from censreg.numerics.kept_nodes import keeping_nodes
 from censreg.numerics.louis import Evaluation, Likelihood
 from censreg.numerics.newton import Maximum, NoMaximumError, Surface, inverse_information, maximize
 from censreg.numerics.quadrature import CAREFUL
-from censreg.numerics.sandwich import group_sums
+from censreg.numerics.sandwich import group_means
 from censreg.numerics.scaling import independent_columns
 from censreg.numerics.subsample import MANY_ROWS, maximize_many, standing_for_all
 from censreg.outcomes.base import OrdinaryFit, Outcome
@@ -222,7 +222,7 @@ def _by_subsample(outcome: Outcome, design: Design, law: Law, joint: Joint) -> M
         assert design.groups is not None
         # A subject's rows are drawn together.
         weights = np.bincount(design.groups, design.law_weights)
-        own = group_sums(z, design.groups) / np.maximum(np.bincount(design.groups), 1)[:, None]
+        own = group_means(z, design.groups)
         subjects, drawn = standing_for_all(np.arange(len(weights)), weights, own)
         counts = np.bincount(subjects, drawn / weights[subjects], len(weights))[design.groups]
     else:

@@ -13,7 +13,7 @@ from censreg.formula.design import Covariates, Design
 from censreg.imputers.clock import FollowUp
 from censreg.imputers.martingales import Martingales, standardised
 from censreg.methods.law_check import chi_square_test
-from censreg.numerics.sandwich import Sampling, group_sums, nearest_zero
+from censreg.numerics.sandwich import Sampling, group_means, nearest_zero
 from censreg.outcomes.base import Outcome
 from censreg.results.estimate import Estimate, Test
 from censreg.typing import Array
@@ -53,7 +53,7 @@ class FollowUps:
         earliest = np.full(groups.max() + 1, np.inf)
         np.minimum.at(earliest, groups, columns[:, 0])
         first = columns[:, 0] == earliest[groups]
-        return first, _subject_means(columns[first], groups[first])[groups]
+        return first, group_means(columns[first], groups[first])[groups]
 
     @cached_property
     def covariates(self) -> Covariates:
@@ -77,7 +77,7 @@ class FollowUps:
             else:
                 rows = np.flatnonzero(first)
                 own = self.outcome.residuals(design.take(rows), self.covariates.take(rows))
-                found = _subject_means(np.transpose(own), design.groups[rows])[design.groups].T
+                found = group_means(np.transpose(own), design.groups[rows])[design.groups].T
         except CensregError:
             return None
         return np.clip(standardised(found[:1], self.weights)[0], -4, 4), found[1]
@@ -139,7 +139,3 @@ class FollowUps:
                 "method='ipw' with the outcome in c_formula. method='auto' covers both."
             )
             warn(estimate.notes[-1].removeprefix("Warning: "))
-
-
-def _subject_means(values: Array, groups: Array) -> Array:
-    return group_sums(values, groups) / np.maximum(np.bincount(groups), 1)[:, None]

@@ -15,6 +15,11 @@ def group_sums(values: Array, codes: Array, size: int = 0) -> Array:
     return np.column_stack([np.bincount(codes, column, size) for column in values.T])
 
 
+def group_means(values: Array, codes: Array) -> Array:
+    """The mean of each column within each group; zero in a group with no rows."""
+    return group_sums(values, codes) / np.maximum(np.bincount(codes), 1)[:, None]
+
+
 @dataclass(frozen=True, eq=False)
 class Sampling:
     """How rows were sampled: `units` has each row's cluster, `strata` each cluster's stratum."""

@@ -26,7 +26,7 @@ _LIKENESS = 4.0
 #: A last step this short, in standard errors, leaves the information as it is.
 _LAST_STEP = 0.2
 #: With this many rows a standard error's own sampling error is ten times this.
-TOLERANCE = 1e-3
+_TOLERANCE = 1e-3
 
 
 def spaced_rows(key: Array, weights: Array, count: int) -> tuple[Array, Array]:
@@ -78,7 +78,7 @@ def maximize_many(
             params = maximize(surrogate, params, 1.0, 10, part.penalty).params
         except (ConvergenceError, ValueError):
             break
-    return maximize(smoothed(whole), params, TOLERANCE, penalty=whole.penalty)
+    return maximize(smoothed(whole), params, _TOLERANCE, penalty=whole.penalty)
 
 
 def _corrected(

@@ -52,7 +52,7 @@ def require_own_follow_up(design: Design, time: Array, event: Array) -> None:
                 f"{x.name} is never seen after the outcome's own time, and is censored when "
                 "that comes. A covariate from the subject's future biases every method. If it "
                 "is the time of another event, measure it from the outcome's own origin and use "
-                f"phreg with after(cens(...)), which is 0 before that event and 1 after it."
+                "phreg with after(cens(...)), which is 0 before that event and 1 after it."
             )
 
 
