@@ -6,7 +6,7 @@ import copy
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -24,6 +24,15 @@ from censreg.typing import Array, Value
 
 #: Stands in for an exact zero on the log scale, where its Jacobian cancels.
 _TINY = 1e-300
+
+
+class NormalScale(Protocol):
+    """An increasing function of t, in which a law is normal with unit variance."""
+
+    def scores(self, t: Array) -> Array: ...
+
+    def values(self, scores: Array) -> tuple[Array, Array]:
+        """The values of t, and the log of their derivative in the scores."""
 
 
 class Law(ABC):
@@ -106,6 +115,10 @@ class Law(ABC):
     def with_free_tails(self, x: Censored) -> Law:
         """The adapted law, with any further freedom that only an outcome can settle."""
         return self
+
+    def normal_scale(self, vector: Array) -> NormalScale | None:
+        """A scale on which a flexible law is normal in every row, if there is one."""
+        return None
 
     def horizons(self, parameters: Sequence[Value]) -> Sequence[Horizon]:
         """Where a flexible law's tails take a length and shape of their own."""

@@ -13,7 +13,7 @@ from scipy.linalg import block_diag
 
 from censreg.censored import Censored
 from censreg.errors import require_choice, require_count
-from censreg.laws.base import Law
+from censreg.laws.base import Law, NormalScale
 from censreg.laws.horizon import Horizon
 from censreg.laws.spline_knots import normal_beyond, place_knots, standing_for_censored
 from censreg.numerics.derivatives import Density, Derivatives
@@ -117,7 +117,7 @@ class Spline(Law):
         u = (self.typical(x) - law._centre) / law._spread
         if self.shift != "score":
             u = u - z[:, 1:] @ slopes
-        closed = ~(x.left | x.right)
+        closed = ~(x.right | (x.open_below if self.positive else x.left))
         closed = closed if weights @ closed >= 20 else np.ones(len(x), bool)
         beyond = normal_beyond(self, x, z @ normal[:-1], law._spread, weights)
         law.unseen = beyond > _LEAST_UNSEEN
@@ -317,11 +317,21 @@ class Spline(Law):
         score, location, slopes, horizons = self._split(parameters)
         return self._outer(self._basis.inverse(v + score, slopes), location, horizons)
 
-    def log_density(self, value: Value, parameters: Sequence[Value]) -> Value:
+    def score_and_log_slope(self, t: Value, parameters: Sequence[Value]) -> tuple[Array, Array]:
+        """`score_of` a finite t, and the log of its derivative."""
         score, location, slopes, horizons = self._split(parameters)
-        u, rate = self._inner(value, location, horizons)
+        u, rate = self._inner(t, location, horizons)
         (s,), (slope,) = self._basis.evaluate(u, slopes[None], 2)
-        return NORMAL.logpdf(s - score) + np.log(slope * rate)
+        return s - score, np.log(slope * rate)
+
+    def log_density(self, value: Value, parameters: Sequence[Value]) -> Value:
+        score, log_slope = self.score_and_log_slope(value, parameters)
+        return NORMAL.logpdf(score) + log_slope
+
+    def normal_scale(self, vector: Array) -> NormalScale | None:
+        if len(self._index_columns()) > 1:
+            return None
+        return _Scores(self, [vector[0], *vector[self._columns :]])
 
     def expansion(self, t: Array, parameters: Sequence[Value], orders: int) -> Expansion:
         """The normal score and, if `orders` is 2, its slope, with their derivatives."""
@@ -385,6 +395,19 @@ class SemiparametricAFT(Spline):
 
     def describe(self) -> str:
         return f"accelerated failure time; the error is a {super().describe()}"
+
+
+@dataclass(frozen=True)
+class _Scores:
+    law: Spline
+    parameters: Sequence[Value]
+
+    def scores(self, t: Array) -> Array:
+        return self.law.score_of(t, self.parameters)
+
+    def values(self, scores: Array) -> tuple[Array, Array]:
+        t = self.law.value_of(scores, self.parameters)
+        return t, -self.law.score_and_log_slope(t, self.parameters)[1]
 
 
 @dataclass(frozen=True)

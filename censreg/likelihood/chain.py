@@ -17,13 +17,14 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from censreg.censored import Censored
-from censreg.errors import ConvergenceError, DataError, OptionError
+from censreg.errors import DataError, OptionError
 from censreg.formula.design import Covariates, Design
 from censreg.laws import NPMLE, Law, LogNormal, Normal, Spline
+from censreg.likelihood.box_nodes import Axis, BoxNodes
 from censreg.likelihood.choice import choose_law, named_law
 from censreg.likelihood.fitted_law import Expectation, FittedLaw, Functions, fit_law
 from censreg.likelihood.law_terms import LawTerms
-from censreg.numerics import boxes
+from censreg.numerics.boxes import Shape
 from censreg.numerics.factors import Columns, Factor, IndexedFactor, Nodes
 from censreg.numerics.louis import Block, Piece, chunks, joint_log_density
 from censreg.numerics.quadrature import ROUGH, Rule
@@ -48,6 +49,8 @@ class Chain:
     spreads: Array
     #: Each law's standard deviation about its index, which sets the scale of a search.
     widths: Array
+    #: That of the laws in their censored ranges, on the scales of their integrals.
+    shape: Shape
 
     @property
     def name(self) -> str:
@@ -55,9 +58,9 @@ class Chain:
         return ", ".join(dict.fromkeys(law.name for law in self.laws))
 
     @property
-    def normal(self) -> bool:
-        """Whether the covariates are jointly normal on their laws' scales."""
-        return all(type(law) in (Normal, LogNormal) for law in self.laws)
+    def flexible(self) -> bool:
+        """Whether some law has parameters that little but its prior holds."""
+        return any(law.accuracy is not None for law in self.laws)
 
     @property
     def parts(self) -> list[slice]:
@@ -65,6 +68,15 @@ class Chain:
         sizes = [len(law.parameter_names(s.names)) for law, s in zip(self.laws, self.scalings)]
         ends = np.cumsum([0, *sizes])
         return [slice(*pair) for pair in pairwise(ends)]
+
+    def axes(self, vector: Array) -> list[Axis]:
+        """For each covariate, the scale on which its integrals are easiest."""
+        return [
+            Axis(law.positive, 0.0, 1.0, own)
+            if (own := law.normal_scale(vector[part]))
+            else Axis(law.positive, centre, width)
+            for law, part, centre, width in zip(self.laws, self.parts, self.centres, self.widths)
+        ]
 
     def unconstrained_names(self, covariates: Sequence[str]) -> list[str]:
         """Names of all the parameters."""
@@ -125,20 +137,30 @@ def choose_chain(
         filled.append(np.exp(t) if law.positive else t)
         covariates = covariates.joined(own)
     names = [column.name for column in x]
-    return Chain(chosen, scalings, np.concatenate(starts), names, *np.transpose(moments)), filled
+    shape = max(map(_shape, chosen, starts, x))
+    centres, spreads, widths = np.transpose(moments)
+    start = np.concatenate(starts)
+    return Chain(chosen, scalings, start, names, centres, spreads, widths, shape), filled
+
+
+def _shape(law: Law, vector: Array, x: Censored) -> Shape:
+    if type(law) in (Normal, LogNormal):
+        return Shape.NORMAL
+    # A spline has no knots past its one limit.
+    return Shape.NEARLY_NORMAL if law.normal_scale(vector) and _at_one_limit(x) else Shape.ANY
 
 
 def _at_one_limit(x: Censored) -> bool:
     """Whether no integral crosses the last bound, where a free tail's density jumps."""
-    seen = np.concatenate([x.lower[~x.left], x.upper[~x.right]])
-    return bool((x.upper[x.left] == seen.min()).all() and (x.lower[x.right] == seen.max()).all())
+    below, seen = x.open_below, np.concatenate([x.lower[~x.open_below], x.upper[~x.right]])
+    return bool((x.upper[below] == seen.min()).all() and (x.lower[x.right] == seen.max()).all())
 
 
 class ChainTerms:
     """A chain's terms in a likelihood, on given rows; its parameters begin at `start`."""
 
     def __init__(self, chain: Chain, x: Sequence[Censored], z: Array, start: int = 0) -> None:
-        self.chain, self.x = chain, x
+        self.chain, self.x, self.start = chain, x, start
         self.positive = [law.positive for law in chain.laws]
         ends = np.array([law.bounds(c) for law, c in zip(chain.laws, x)])
         self.lower, self.upper = ends[:, 0], ends[:, 1]
@@ -169,13 +191,13 @@ class ChainTerms:
         weights: Array,
         effort: int,
         others: Sequence[Factor] = (),
-        normal: bool = True,
+        shape: Shape = Shape.NORMAL,
         bounds: tuple[Array, Array] | None = None,
         rng: np.random.Generator | None = None,
     ) -> Block:
         """Nodes adapted at `params`, which then stay fixed.
 
-        `normal` says that `others` are normal in the covariates. With `rng`, the nodes are a
+        `shape` is that of `others`. With `rng`, the nodes are a
         weighted random sample in every row.
         """
         factors, (lower, upper) = [*others, *self.factors], bounds or (self.lower, self.upper)
@@ -185,77 +207,24 @@ class ChainTerms:
                 "These rows and censored covariates need more memory for their integrals than the "
                 "limit of 1.6 GB. Use fewer of either, or method='complete_case'."
             )
-        stored = []
+        axes, shape = self.chain.axes(params[self.start :]), max(self.chain.shape, shape)
+        log_integrand = partial(joint_log_density, factors, params)
+        layer, stored = BoxNodes(axes, log_integrand, shape, effort, rng), []
         for d in np.unique(open_count[weights != 0]):
             rows = np.flatnonzero((open_count == d) & (weights != 0))
-            lay = partial(
-                self._lay, params, factors, lower, upper, effort, normal and self.chain.normal, rng
-            )
-            per_row = (
-                [1, 3, 40][d] if normal and self.chain.normal and d < 3 and not rng else 32 * effort
-            )
             with np.errstate(all="ignore"):
-                stored += [lay(rows[part]) for part in chunks(len(rows), per_row, factors)]
+                for part in chunks(len(rows), layer.nodes_per_row(d), factors):
+                    stored.append(layer.lay(rows[part], lower[:, rows[part]], upper[:, rows[part]]))
         return Block(factors, partial(_weigh, factors, stored), weights, fixed=True)
 
-    def _lay(
-        self,
-        params: Array,
-        factors: Sequence[Factor],
-        lower: Array,
-        upper: Array,
-        effort: int,
-        normal: bool,
-        rng: np.random.Generator | None,
-        rows: Array,
-    ) -> tuple[Nodes, Array]:
-        """Nodes and log weights for rows that have the same number of censored values."""
-        lower, upper = lower[:, rows], upper[:, rows]
-        hidden = np.nonzero((lower < upper).T)[1].reshape(len(rows), -1).T
-
-        def nodes_at(points: Array) -> Nodes:
-            natural = np.repeat(lower[:, None], points.shape[1], axis=1)
-            natural[hidden, :, np.arange(len(rows))] = points.transpose(0, 2, 1)
-            return Nodes(rows, list(natural), self.positive)
-
-        if not len(hidden):
-            return Nodes(rows, list(lower[:, None]), self.positive), np.zeros((1, len(rows)))
-        low, high = (np.take_along_axis(ends, hidden, axis=0) for ends in (lower, upper))
-        scale = self.chain.widths[hidden]
-        inset = np.minimum(scale / 2, (high - low) / 2)
-        centre = np.clip(self.chain.centres[hidden], low + inset, high - inset)
-        try:
-            shape = boxes.approximate(
-                lambda points: joint_log_density(factors, params, nodes_at(points)),
-                low, high, centre, scale, 1 if normal else 3,
-            )  # fmt: skip
-        except np.linalg.LinAlgError:
-            raise ConvergenceError(
-                "An integral over the censored values did not converge."
-            ) from None
-        if len(hidden) <= boxes.PRODUCT_DIMENSIONS and rng is None:
-            count = int((10 if normal or len(hidden) > 1 else 24) * 1.5 ** np.log2(effort) + 2)
-            points, log_weights = boxes.product_points(*shape, low, high, count, normal)
-        else:
-            # Shifts come from the row's own values, so the order of the rows plays no part.
-            key = np.round(((shape[0] - centre) / scale).sum(axis=0) * 30)
-            shifts = (
-                key * np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37])[: len(hidden), None]
-            )
-            shifts = shifts if rng is None else rng.random(low.shape)
-            points, log_weights = boxes.sampled_points(
-                *shape, low, high, 16 * effort, shifts, normal
-            )
-        return nodes_at(points), log_weights
-
     def draw(
-        self, params: Array, rng: np.random.Generator, others: Sequence[Factor], normal: bool
+        self, params: Array, rng: np.random.Generator, others: Sequence[Factor], shape: Shape
     ) -> list[Array]:
         """One draw of every censored value, by resampling a weighted sample."""
         values = np.array([x.lower for x in self.x])
         censored = (self.lower < self.upper).any(axis=0).astype(float)
         with np.errstate(all="ignore"):
-            for piece in self.block(params, censored, 4, others, normal, rng=rng).pieces(params):
+            for piece in self.block(params, censored, 4, others, shape, rng=rng).pieces(params):
                 totals, columns = np.cumsum(piece.rule.weights, axis=0), np.arange(len(piece.rows))
                 pick = (totals[:-1] < rng.random(len(columns))).sum(axis=0)
                 values[:, piece.rows] = [x[pick, columns] for x in piece.nodes.x]
@@ -313,7 +282,7 @@ class FittedChain(list[FittedLaw]):
         found = Expectation.blank(count, len(z), len(self.vector) if gradients else None)
         censored = (terms.lower < terms.upper).any(axis=0).astype(float)
         with np.errstate(all="ignore"):
-            for piece in terms.block(self.vector, censored, 8, normal=False).pieces(self.vector):
+            for piece in terms.block(self.vector, censored, 8, shape=Shape.ANY).pieces(self.vector):
                 found.add(piece, np.array(functions(piece.nodes)), terms.factors, self.vector)
         return found
 

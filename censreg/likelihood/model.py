@@ -68,14 +68,11 @@ class JointModel:
             law = design_law(laws[0], design)
             self.law = law.with_free_tails(design.x[0]) if free_tails else law
         else:
-            self.law, self._filled = choose_chain(
-                laws,
-                design.x,
-                design.covariates["x"],
-                design.law_weights,
-                design.needs_positive(),
-                free_tails,
-            )
+            data = (design.x, design.covariates["x"], design.law_weights, design.needs_positive())
+            self.law, self._filled = choose_chain(laws, *data, free_tails)
+            # The data say so little of a free tail that the error of Sobol points would hide it.
+            if self.law.flexible and Several.joint(self.outcome, self.design, self.law).sampled:
+                self.law, self._filled = choose_chain(laws, *data)
         self.n_coefficients, self.n_outcome = design.exog.shape[1], self.outcome.size(self.design)
 
     def resampled(self, counts: Array) -> JointModel:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -13,14 +12,16 @@ from censreg.errors import ConvergenceError
 from censreg.formula.design import Covariates, Design
 from censreg.likelihood.chain import Chain, ChainTerms, FittedChain
 from censreg.likelihood.search import JointFit
-from censreg.numerics.boxes import PRODUCT_DIMENSIONS
+from censreg.numerics.boxes import Shape
 from censreg.numerics.factors import Factor, Nodes
-from censreg.numerics.louis import Likelihood
-from censreg.numerics.newton import NoMaximumError, maximize
+from censreg.numerics.louis import Evaluation, Likelihood
+from censreg.numerics.newton import Maximum, NoMaximumError, maximize
 from censreg.outcomes.base import Outcome
 from censreg.typing import Array
 
 _MOST_EFFORT = 64
+#: In standard errors. A flexible law's integrals are too rough for a shorter step to mean much.
+_LAST_STEP = 0.3
 
 
 class Several:
@@ -33,12 +34,12 @@ class Several:
         law_weights: Array,
         penalty: Array,
         factors: Sequence[Factor] = (),
-        normal: bool = True,
+        shape: Shape = Shape.NORMAL,
     ) -> None:
         self.terms, self.weights, self.law_weights = terms, weights, law_weights
-        self.penalty, self.factors, self.normal = penalty, factors, normal
+        self.penalty, self.factors, self.shape = penalty, factors, max(shape, terms.chain.shape)
         #: Whether some integrals are by Sobol points, whose error falls more slowly.
-        self.sampled = (terms.lower < terms.upper).sum(axis=0).max() > PRODUCT_DIMENSIONS
+        self.sampled = (terms.lower < terms.upper).sum(axis=0).max() > self.shape.most_axes
 
     @classmethod
     def joint(cls, outcome: Outcome, design: Design, chain: Chain) -> Several:
@@ -46,14 +47,15 @@ class Several:
         z = design.covariates["x"].matrix
         terms = ChainTerms(chain, design.x, z, outcome.size(design))
         penalty = block_diag(outcome.penalty(design), chain.penalty(z))
-        normal = outcome.quadratic and _linear(design, terms)
+        shape = Shape.NORMAL if outcome.quadratic else Shape.NEARLY_NORMAL
+        shape = shape if _linear(design, terms) else Shape.ANY
         factors = [outcome.factor(design, varying=True)]
-        return cls(terms, *outcome.unit_weights(design), penalty, factors, normal)
+        return cls(terms, *outcome.unit_weights(design), penalty, factors, shape)
 
     def adapted(self, params: Array, effort: int = 8) -> Likelihood:
         """The likelihood on nodes that suit `params`; more `effort` gives more of them."""
         terms = self.terms
-        blocks = [terms.block(params, self.weights, effort, self.factors, self.normal)]
+        blocks = [terms.block(params, self.weights, effort, self.factors, self.shape)]
         if (repeats := self.law_weights - self.weights).any():
             blocks.append(terms.block(params, repeats, effort))
         if (entry := terms.entry_bounds()) is not None:
@@ -63,39 +65,35 @@ class Several:
 
     def draw(self, params: Array, rng: np.random.Generator) -> list[Array]:
         """One draw of each censored value, given the bounds, covariates and outcome."""
-        return self.terms.draw(params, rng, self.factors, self.normal)
+        return self.terms.draw(params, rng, self.factors, self.shape)
 
     def maximum(self, params: Array, n_outcome: int) -> JointFit:
-        """Maximise on fixed nodes, then on more of them, until that no longer moves the answer."""
-        exact = self.normal and self.terms.chain.normal and not self.sampled
+        """Maximise on few nodes, then on more of them, until that no longer moves the answer."""
+        exact = self.shape is Shape.NORMAL and not self.sampled
         # The shift is mostly the error of the coarser rule; the finer one's is a fraction of it.
         allowed = 0.25 if self.sampled else 0.02 if exact else 0.1
-        effort, steps = 1, 0
-        if not self.terms.chain.normal:
-            # A flexible law would climb on the errors of nodes that stayed put for long.
-            with suppress(NoMaximumError):
-                near = maximize(lambda p: self.adapted(p, 1)(p), params, 1.0, 12, self.penalty)
-                params, effort = near.params, 4 if self.sampled else 2
+        effort, steps, growth = 1, 0, 4 if self.sampled else 2
+        if not exact:
+            params, effort = self._approach(params), growth
         for _ in range(25):
             likelihood = self.adapted(params, effort)
-            tolerance = 0.2 if effort == 1 else 1e-5 if exact else 1e-2
             try:
-                found = maximize(likelihood, params, tolerance, 30, penalty=self.penalty)
+                found = self._climb(likelihood, params, effort, exact)
                 fit = JointFit.at(found, likelihood, n_outcome, steps)
                 assert fit.covariance is not None
                 shifts = np.abs(fit.params - params) / np.sqrt(np.diag(fit.covariance))
                 if shifts.max() >= 4:
                     self._require_no_spikes(fit.params, found.value, effort)
             except NoMaximumError:
-                if effort >= _MOST_EFFORT // 4:
+                if effort >= _MOST_EFFORT // 2:
                     break
-                effort *= 4
+                effort *= growth
                 continue
             if effort > 1 and shifts[: n_outcome or None].max() < allowed and shifts.max() < 1:
                 return fit
             params, steps = fit.params, fit.iterations
             if shifts.max() < 4:
-                effort *= 4 if self.sampled else 2
+                effort *= growth
             if effort > _MOST_EFFORT:
                 break
         raise ConvergenceError(
@@ -104,9 +102,34 @@ class Several:
             "function of them. Use x_model='normal' or 'lognormal', or fewer censored covariates."
         )
 
+    def _approach(self, params: Array) -> Array:
+        """Come near the maximum on the fewest nodes, laid afresh at every step."""
+        try:
+            return maximize(lambda p: self.adapted(p, 1)(p), params, 2.0, 6, self.penalty).params
+        except NoMaximumError as error:
+            return params if error.reached is None else error.reached
+
+    def _climb(
+        self, laid: Likelihood, start: Array, effort: int, exact: bool
+    ) -> Maximum[Evaluation]:
+        """The maximum on nodes of some effort, which are already `laid` at the start."""
+        # Gauss's few nodes suit only the law that they were laid for. Others must stay put, since
+        # fresh ones are too noisy to search on.
+        moving = self.shape is Shape.NEARLY_NORMAL and not self.sampled
+
+        def evaluate(params: Array) -> Evaluation:
+            return (self.adapted(params, effort) if moving and params is not start else laid)(
+                params
+            )
+
+        if self.terms.chain.flexible:
+            return maximize(evaluate, start, _LAST_STEP, 30, self.penalty, by_step=True)
+        tolerance = 0.2 if effort == 1 else 1e-5 if exact else 1e-3
+        return maximize(evaluate, start, tolerance, 30, self.penalty)
+
     def _require_no_spikes(self, params: Array, value: float, effort: int) -> None:
         """A flexible law can grow spikes on fixed nodes, which fresh ones expose."""
-        if self.terms.chain.normal:
+        if self.terms.chain.shape is Shape.NORMAL:
             return
         fresh = self.adapted(params, effort)(params).value
         if not abs(fresh - value) < 0.1 * len(self.weights):

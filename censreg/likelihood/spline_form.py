@@ -71,7 +71,7 @@ def choose_spline(
         value, vector = fitted(law)
         return _Candidate(value, handicap, law.starting_at(vector))
 
-    informative, shifted = weights @ ~(x.left | x.right), z.shape[1] > 1
+    informative, shifted = weights @ ~(x.open_below | x.right), z.shape[1] > 1
     if wanted.log is not None or positive or not x.could_be_positive:
         scales = [positive if wanted.log is None else wanted.log]
     else:

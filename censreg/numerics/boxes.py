@@ -8,6 +8,7 @@ use Sobol points, so that the cost does not grow exponentially.
 from __future__ import annotations
 
 from collections.abc import Callable
+from enum import IntEnum, auto
 from functools import cache
 
 import numpy as np
@@ -21,8 +22,12 @@ from censreg.numerics.distributions import (
 )
 from censreg.typing import Array
 
-#: Dimensions that product rules cover.
-PRODUCT_DIMENSIONS = 2
+#: In standard deviations; a nearly normal integrand holds nothing further out.
+_GAUSS_REACH = 8.0
+#: A parabola is taken as no flatter than this, beside the law's own curvature.
+_LEAST_PRECISION, _MOST_ROUNDS = 0.2, 12
+#: The fall in logs that stands for an integrand of zero, and the one that undoes a move.
+_CLIFF, _MOST_FALL = 30.0, 3.0
 
 
 def three_points_serve(low: Array, high: Array) -> Array:
@@ -53,42 +58,65 @@ def approximate(
     upper: Array,
     centre: Array,
     scale: Array,
-    rounds: int,
+    normal: bool,
 ) -> tuple[Array, Array]:
     """The mean and Cholesky factor of a normal that resembles the integrand within the box.
 
     Bounds, `centre` and `scale` are shaped (dimensions, rows), and points (dimensions,
-    points, rows). A parabola is fitted at the scale of the integrand's own spread, then
-    again about the mean that this gives. One round is exact for a normal integrand.
+    points, rows). One parabola is exact for a `normal` integrand. For any other it is fitted
+    again about the mean that it gives, at the integrand's own spread, until those stay put.
     """
-    d = len(lower)
-    i, j = np.triu_indices(d, 1)
-    unit = np.eye(d)
-    stencil = np.vstack([np.zeros(d), unit, -unit, unit[i] + unit[j]]).T[..., None]
-    step, exact = scale, rounds == 1
-    for _ in range(rounds):
-        logs = log_integrand(centre[:, None] + stencil * step[:, None])
-        logs = np.fmax(
-            np.nan_to_num(logs - logs[0], nan=0 if exact else -np.inf), -np.inf if exact else -30
+    if normal:
+        _, slope, precision = _parabola(log_integrand, centre, scale, scale)
+        return _normal(centre, slope, precision, scale)
+    step, moving, best, height = scale, np.ones(lower.shape[1], bool), centre, -np.inf
+    for _ in range(_MOST_ROUNDS):
+        # A law may change its form at the edge of the box, so nothing outside is looked at.
+        step = np.minimum(step, 0.99 * np.minimum(centre - lower, upper - centre))
+        level, slope, precision = _parabola(log_integrand, centre, step, scale)
+        values, vectors = np.linalg.eigh(precision)
+        values = np.clip(values, _LEAST_PRECISION, 1e8)
+        precision = (vectors * values[:, None]) @ vectors.transpose(0, 2, 1)
+        mean, root = _normal(centre, slope, precision, scale)
+        middle, spread = _inside(
+            mean, precision / (scale.T[:, None] * scale.T[..., None]), lower, upper
         )
-        logs = logs if exact else np.minimum(logs, 30)
-        up, down, pairs = logs[1 : d + 1], logs[d + 1 : 2 * d + 1], logs[2 * d + 1 :]
-        precision = np.empty((lower.shape[1], d, d))
-        precision[:, range(d), range(d)] = -(up + down).T
-        precision[:, i, j] = precision[:, j, i] = (up[i] + up[j] - pairs).T
-        ratio = (scale / step).T
-        precision *= ratio[:, None] * ratio[..., None]
-        if not exact:
-            values, vectors = np.linalg.eigh(precision)
-            precision = (vectors * np.clip(values, 0.4, 1e8)[:, None]) @ vectors.transpose(0, 2, 1)
-        covariance = np.linalg.inv(precision) if d > 1 else 1 / precision
-        mean = centre + scale * np.einsum("pij,jp->ip", covariance, (up - down) / 2 * ratio.T)
-        if not exact:
-            centre, step = _inside(
-                mean, precision / scale.T[:, None] / scale.T[..., None], lower, upper
-            )
-    root = np.linalg.cholesky(covariance) if d > 1 else np.sqrt(covariance)
+        fell = ~(level > height - _MOST_FALL)
+        best, height = np.where(level > height, centre, best), np.fmax(level, height)
+        moving &= fell | ((np.abs(middle - centre) > step) | (spread < step / 2)).any(axis=0)
+        if not moving.any():
+            return mean, root
+        move = np.where(fell, (best - centre) / 2, np.clip(middle - centre, -2 * scale, 2 * scale))
+        centre = centre + moving * move
+        step = np.where(moving & ~fell, np.minimum(spread, scale), step)
+    # No parabola suits a ridge that curves, so its nodes spread about the highest point found.
+    return np.where(moving, best, mean), np.where(
+        moving, np.eye(len(best))[..., None] * scale / 2, root
+    )
+
+
+def _normal(centre: Array, slope: Array, precision: Array, scale: Array) -> tuple[Array, Array]:
+    """The mean and Cholesky factor of the normal whose log is this parabola."""
+    covariance = np.linalg.inv(precision) if len(centre) > 1 else 1 / precision
+    root = np.linalg.cholesky(covariance) if len(centre) > 1 else np.sqrt(covariance)
+    mean = centre + scale * np.einsum("pij,jp->ip", covariance, slope)
     return mean, root.transpose(1, 2, 0) * scale[:, None]
+
+
+def _parabola(
+    log_integrand: Callable[[Array], Array], centre: Array, step: Array, scale: Array
+) -> tuple[Array, Array, Array]:
+    """The value; then the gradient and minus the Hessian, by differences, in units of `scale`."""
+    d, ratio = len(centre), (scale / step).T
+    (i, j), unit = np.triu_indices(d, 1), np.eye(d)
+    stencil = np.vstack([np.zeros(d), unit, -unit, unit[i] + unit[j]]).T[..., None]
+    logs = log_integrand(centre[:, None] + stencil * step[:, None])
+    level, logs = logs[0], np.nan_to_num(logs - logs[0], nan=-_CLIFF, posinf=_CLIFF, neginf=-_CLIFF)
+    up, down, pairs = logs[1 : d + 1], logs[d + 1 : 2 * d + 1], logs[2 * d + 1 :]
+    precision = np.empty((len(ratio), d, d))
+    precision[:, range(d), range(d)] = -(up + down).T
+    precision[:, i, j] = precision[:, j, i] = (up[i] + up[j] - pairs).T
+    return level, (up - down) / 2 * ratio.T, precision * ratio[:, None] * ratio[..., None]
 
 
 def _inside(mean: Array, precision: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
@@ -97,19 +125,50 @@ def _inside(mean: Array, precision: Array, lower: Array, upper: Array) -> tuple[
     for k in [*range(len(mean))] * 2:
         own = centre[k] - np.einsum("pj,jp->p", precision[:, k], centre - mean) * spread[k] ** 2
         shift = truncated_normal_mean((lower[k] - own) / spread[k], (upper[k] - own) / spread[k])
-        centre[k] = np.clip(own + spread[k] * np.nan_to_num(shift), lower[k], upper[k])
+        inset = np.minimum(spread[k], upper[k] - lower[k]) / 50
+        centre[k] = np.clip(
+            own + spread[k] * np.nan_to_num(shift), lower[k] + inset, upper[k] - inset
+        )
     return centre, spread
 
 
+class Shape(IntEnum):
+    """How like a normal density an integrand is known to be, which decides the nodes it needs.
+
+    A product has the greatest of its factors' shapes.
+    """
+
+    NORMAL = auto()
+    #: A normal density times smooth, slowly changing factors.
+    NEARLY_NORMAL = auto()
+    ANY = auto()
+
+    @property
+    def most_axes(self) -> int:
+        """The dimensions that product rules cover."""
+        return 3 if self is Shape.NEARLY_NORMAL else 2
+
+    def count(self, dimensions: int, effort: int) -> int:
+        """The nodes along each axis of a product rule."""
+        growth = (1.5 if dimensions < 3 else 1.3) ** np.log2(effort)
+        if self is Shape.NEARLY_NORMAL:
+            return round((4 if dimensions > 1 else 8) * growth)
+        return int((10 if self is Shape.NORMAL or dimensions > 1 else 24) * growth + 2)
+
+
 def product_points(
-    mean: Array, root: Array, lower: Array, upper: Array, count: int, normal: bool
+    mean: Array, root: Array, lower: Array, upper: Array, effort: int, shape: Shape
 ) -> tuple[Array, Array]:
-    """Points and log weights of a product rule; with `normal`, three serve for the last axis."""
+    """Points and log weights of a product rule; three serve for a normal integrand's last axis."""
+    count, normal = shape.count(len(mean), effort), shape is Shape.NORMAL
     z, log_weights = np.empty((0, 1, lower.shape[1])), np.zeros((1, lower.shape[1]))
     for k in range(len(mean)):
         low, high = _bounds(k, z, mean, root, lower, upper)
         last = normal and k == len(mean) - 1
-        points, logs = _stretched_rule(low, high, 3 if last else count, 5.7 if normal else 14.0)
+        if shape is Shape.NEARLY_NORMAL:
+            points, logs = _gauss_rule(low, high, count)
+        else:
+            points, logs = _stretched_rule(low, high, 3 if last else count, 5.7 if normal else 14.0)
         if last:
             log_mass, easy = NORMAL.log_between(low, high), three_points_serve(low, high)
             nodes, weights = three_point_rule(low, high, log_mass)
@@ -130,6 +189,42 @@ def _stretched_rule(low: Array, high: Array, count: int, reach: float) -> tuple[
     roots, weights = (values[:, None, None] for values in _legendre(count))
     s = start + (stop - start) * (roots + 1) / 2
     return near + width * np.sinh(s), np.log(weights * (stop - start) / 2 * width * np.cosh(s))
+
+
+def _gauss_rule(low: Array, high: Array, count: int) -> tuple[Array, Array]:
+    """Gauss's rule for a standard normal density on each range, as a rule for any integrand.
+
+    Like ranges share the rule of a rounded one, stretched to fit.
+    """
+    far = np.sqrt(np.clip(0, low, high) ** 2 + _GAUSS_REACH**2)
+    start, stop = np.maximum(low, -far), np.minimum(high, far)
+    half = (stop - start) / 2
+    # Over (-1, 1), the log density is -tilt * x - bend * x**2 / 2.
+    rounded = np.round(16 * np.arcsinh((start + half) * half)) + 1j * np.round(
+        16 * np.log1p(half**2)
+    )
+    kinds, kind = np.unique(np.nan_to_num(rounded), return_inverse=True)
+    tilt, bend = np.sinh(kinds.real / 16)[:, None], np.expm1(kinds.imag / 16)[:, None]
+    x, weights = _legendre(2 * count + 30)
+    logs = -tilt * x - bend * x * x / 2
+    top = logs.max(axis=1, keepdims=True)
+    nodes, weights = _gauss_for(x, weights * np.exp(logs - top), count)
+    logs = np.log(weights) + top + tilt * nodes + bend * nodes * nodes / 2
+    kind = kind.reshape(half.shape)
+    return start + half * (1 + nodes.T[:, kind]), logs.T[:, kind] + np.log(half)
+
+
+def _gauss_for(x: Array, masses: Array, count: int) -> tuple[Array, Array]:
+    """Gauss's nodes and weights for each row of masses at x (Stieltjes; Golub and Welsch)."""
+    total, jacobi = masses.sum(axis=1, keepdims=True), np.zeros((len(masses), count + 1, count))
+    before, here = np.zeros_like(masses), np.sqrt(masses / total)
+    for k in range(count):
+        jacobi[:, k, k] = (here * here) @ x
+        after = (x - jacobi[:, k, k, None]) * here - jacobi[:, k, k - 1, None] * before
+        jacobi[:, k + 1, k] = np.linalg.norm(after, axis=1)
+        before, here = here, after / jacobi[:, k + 1, k, None]
+    nodes, vectors = np.linalg.eigh(jacobi[:, :-1])
+    return nodes, total * vectors[:, 0] ** 2
 
 
 _legendre = cache(legendre.leggauss)

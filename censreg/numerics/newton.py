@@ -39,11 +39,13 @@ class Maximum(Generic[S]):
 
 
 class NoMaximumError(ConvergenceError):
-    """The search failed; `culprit` is the parameter that moved most, if one stands out."""
+    """The search failed at `reached`; `culprit` is the parameter that moved most, if one did."""
 
-    def __init__(self, reason: str, culprit: int | None = None) -> None:
+    def __init__(
+        self, reason: str, culprit: int | None = None, reached: Array | None = None
+    ) -> None:
         super().__init__(reason)
-        self.culprit = culprit
+        self.culprit, self.reached = culprit, reached
 
 
 def maximize(
@@ -52,6 +54,7 @@ def maximize(
     tolerance: float = 1e-6,
     max_iterations: int = 100,
     penalty: Array | None = None,
+    by_step: bool = False,
 ) -> Maximum[S]:
     """Climb from `start` until one more step would change nothing that is reported.
 
@@ -59,8 +62,8 @@ def maximize(
     infinity. So the search stops when the step is a small part of a standard error
     *and* would change the information by less than the share `tolerance`, judged by
     how much the previous step changed it. `penalty` is the precision of any prior that
-    the objective includes. A `tolerance` of one or more asks only for a step of that many
-    standard errors, which is enough for a start or to choose among models.
+    the objective includes. `by_step`, or a `tolerance` of one or more, asks only for a step of
+    that many standard errors, which is enough for a start or to choose among models.
     """
     params = np.asarray(start, dtype=float)
     here = _try(evaluate, params)
@@ -73,7 +76,7 @@ def maximize(
         root, concave = _inverse_root(here.hessian)
         whitened = root.T @ here.gradient
         step, length = root @ whitened, float(np.sqrt(whitened @ whitened))
-        if concave and length < tolerance >= 1:
+        if concave and length < tolerance and (by_step or tolerance >= 1):
             return Maximum(params + step, here.value + length**2 / 2, here, iteration)
         if concave and length < 0.3:
             if previous is None:
@@ -114,7 +117,7 @@ def maximize(
         params, here, reach = params + fraction * step, there, 2 * reach
         travelled = 0.8 * travelled + fraction * step
     culprit = int(np.argmax(np.abs(travelled))) if travelled.any() else None
-    raise NoMaximumError("the likelihood has no single highest point", culprit)
+    raise NoMaximumError("the likelihood has no single highest point", culprit, params)
 
 
 def _restrained(step: Array, length: float, here: Surface, penalty: Array) -> tuple[Array, float]:

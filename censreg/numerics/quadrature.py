@@ -197,7 +197,7 @@ def integrate(
         settled = total
         kept.append((pending.rows, points, heights, log_mass, probes[0], rough))
         if not further:
-            return _collect(kept, settled, accuracy.weights)
+            return _collect(kept, settled, accuracy)
         pending = _Panels.join(further)
         if len(pending.rows) > _MAX_PANELS_PER_ROW * n or np.abs(pending.stop).max() > 1e100:
             break
@@ -287,7 +287,7 @@ def _extensions(
     return found
 
 
-def _collect(kept: list[tuple[Array, ...]], log_integral: Array, weights: Array) -> Rule:
+def _collect(kept: list[tuple[Array, ...]], log_integral: Array, accuracy: Accuracy) -> Rule:
     """Gather the accepted panels, the first n columns being one for each row in order."""
     n = len(log_integral)
     rows, points, heights, log_mass, mean, rough = (
@@ -295,12 +295,12 @@ def _collect(kept: list[tuple[Array, ...]], log_integral: Array, weights: Array)
     )
     share = np.exp(log_mass - log_integral[rows]) / mean
     if len(rows) > n:
-        good = np.flatnonzero(~rough & (share * mean > 1e-12))
+        good = np.flatnonzero(~rough & (share * mean > np.exp(-accuracy.reach)))
         lead = np.zeros(n, int)
         lead[rows[good]] = good
         order = np.concatenate([lead, good[lead[rows[good]] != good]])
         rows, share = np.concatenate([np.arange(n), rows[order[n:]]]), share[order]
         points, heights = points.take(order, axis=1), heights.take(order, axis=1)
     heights *= share
-    heights *= weights[:, None]
+    heights *= accuracy.weights[:, None]
     return Rule(rows, points, heights, np.where(log_integral > _FLOOR / 2, log_integral, -np.inf))
