@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy import optimize
 
 from censreg.censored import Censored
 from censreg.errors import ConvergenceError, DataError, NotApplicableError, OptionError
@@ -17,6 +16,10 @@ from censreg.numerics.risk_sets import range_sums
 from censreg.typing import Array
 
 MAX_QUANTILE_ROWS = 20_000
+#: A quantile is smoothed over about one exact value in so many.
+_SMOOTHED_OVER = 50
+#: A line has settled once its step is about half a row, and has no end past so many mean times.
+_SETTLED, _FAR = 0.25, 1e3
 
 
 class KernelLaw(CurveLaw):
@@ -106,7 +109,8 @@ class IndexLaw(KernelLaw):
 class QuantileLaw(CurveLaw):
     """Quantiles that are linear in the covariates, after Wang and Feng (2012).
 
-    Each is one linear programme, given the hazard that the earlier ones imply.
+    Each solves Peng and Huang's equation, lightly smoothed, given the hazard that the earlier ones
+    imply.
     """
 
     name = "conditional quantiles"
@@ -117,39 +121,67 @@ class QuantileLaw(CurveLaw):
             raise DataError(f"The quantile law takes up to {MAX_QUANTILE_ROWS:,} rows. Use 'cox'.")
         if self.entry is not None:
             raise NotApplicableError("The quantile law has no form for delayed entry. Use 'cox'.")
-        events, unit = np.flatnonzero(sets.event), sets.time.mean()
-        limits = np.column_stack([np.zeros(len(events)), sets.weights[events]])
+        unit, weights = sets.time.mean(), sets.weights / sets.weights.mean()
+        exact = (sets.time[sets.event] / unit, z[sets.event], weights[sets.event])
         lines: list[Array] = []
         levels, exposure, followed = [0.0], np.zeros(len(z)), np.ones(len(z))
+        first = np.eye(z.shape[1])[0] * exact[0].min()
         for hazard in -np.log1p(-np.arange(0.02, 0.99, 0.02)):
-            target = z.T @ (sets.weights * (exposure + followed * (hazard - levels[-1])))
-            found = optimize.linprog(
-                sets.time[events] / unit, A_eq=z[events].T, b_eq=target, bounds=limits
-            )
-            if found.status != 0:
+            target = (weights * (exposure + followed * (hazard - levels[-1]))) @ z
+            guess = 2 * lines[-1] - lines[-2] if len(lines) > 2 else lines[-1] if lines else first
+            if (line := _quantile_line(*exact, target, guess)) is None:
                 break
-            line = found.eqlin.marginals * unit
-            still = sets.time >= z @ line - 1e-9 * unit
+            still = sets.time >= z @ line * unit
             # A row that leaves during a step is exposed to half of its hazard.
             exposure += (followed + still) / 2 * (hazard - levels[-1])
             levels, lines, followed = [*levels, hazard], [*lines, line], still.astype(float)
         if len(lines) < 5:
             raise ConvergenceError("Too few values are exact to fit their quantiles. Use 'spline'.")
-        self._levels, self._lines = np.array(levels), np.array(lines)
+        self._levels, self._lines = np.array(levels), np.array(lines) * unit
         self.times = thinned(sets.times, sets.deaths, 200)[1]
 
     def hazards(self, z: Array) -> Array:
         quantiles = np.sort(np.maximum(self._lines @ z.T, 1e-9 * self.end), axis=0)
         edges, times = np.vstack([np.zeros(len(z)), quantiles]), self.times[:, None]
-        total = np.zeros((len(times), len(z)))
-        for start, stop, rise in zip(edges, edges[1:], np.diff(self._levels)):
-            total += rise * np.clip((times - start) / (stop - start + 1e-12 * self.end), 0, 1)
+        # One interpolation serves every row, once each has a stretch of the line to itself.
+        apart = np.arange(len(z)) * 2 * edges[-1].max()
+        places = np.minimum(times, edges[-1]) + apart
+        total = np.interp(places.T, (edges + apart).T.ravel(), np.tile(self._levels, len(z))).T
         # Past a row's last quantile, its hazard goes on at the mean rate of the later half.
         middle = len(edges) // 2
         rate = (self._levels[-1] - self._levels[middle]) / np.maximum(
             edges[-1] - edges[middle], 1e-3 * self.end
         )
         return total + rate * np.maximum(times - edges[-1], 0)
+
+
+def _quantile_line(
+    time: Array, z: Array, weights: Array, target: Array, line: Array
+) -> Array | None:
+    """The line below which the weighted rows of z sum to `target`; None if there is none.
+
+    Times and weights have means near one.
+    """
+    gaps, nearest = z @ line - time, max(len(time) // _SMOOTHED_OVER, 2 * len(line))
+    width = max(np.partition(np.abs(gaps), k := min(nearest, len(time) - 1))[k] / 2, 1e-6)
+    # The smoothing law has long tails, so that Newton's steps always have a slope to follow.
+    u, half, ridge = gaps / width, weights / 2, 1e-9 * np.eye(len(line))
+    root = np.sqrt(1 + u * u)
+    for _ in range(30):
+        shortfall = target - (half + half * u / root) @ z
+        step = np.linalg.solve((z.T * (half / (root * root * root))) @ z + ridge, shortfall)
+        if step @ shortfall < _SETTLED:
+            return line + width * step
+        for _ in range(30):
+            moved = u + z @ step
+            there = np.sqrt(1 + moved * moved)
+            if half @ (moved + there - u - root) <= target @ step:
+                break
+            step /= 3
+        line, u, root = line + width * step, moved, there
+        if abs(line[0]) > _FAR:
+            break
+    return None
 
 
 class LearnedLaw(CurveLaw):

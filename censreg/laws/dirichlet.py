@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from censreg.censored import Censored
 from censreg.errors import OptionError, require_count
 from censreg.laws.turnbull import turnbull
-from censreg.numerics.distributions import NORMAL, truncated_normal_quantile
+from censreg.numerics.distributions import truncated_normal_quantile
 from censreg.typing import Array
 
 #: The outcome's log density in the censored rows, at values of X shaped (values, rows).
@@ -105,8 +106,10 @@ class _MixtureState:
         low, high = (
             (end - shift - self.means[:, None]) / self.sds[:, None] for end in (lower, upper)
         )
-        logs = NORMAL.log_between(low, high) + np.log(self.shares + 1e-300)[:, None]
-        label, columns = _choose(np.exp(logs - logs.max(axis=0)), rng), np.arange(len(rows))
+        # Mirrored so that a range far out in the upper tail keeps its digits.
+        mirror = np.where(low > 0, -1, 1)
+        masses = np.abs(special.ndtr(mirror * high) - special.ndtr(mirror * low)) + 1e-300
+        label, columns = _choose(masses * self.shares[:, None], rng), np.arange(len(rows))
         u = truncated_normal_quantile(
             low[label, columns], high[label, columns], rng.random(len(rows))
         )[0]

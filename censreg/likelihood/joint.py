@@ -17,9 +17,8 @@ from censreg.numerics.quadrature import FINE, Accuracy
 from censreg.outcomes.base import Outcome
 from censreg.typing import Array
 
-#: One step is enough while the log of its acceptance ratio is, on average, no larger than this.
-#: Draws then move about 95% as far as they should.
-_MOST_CHANGE = 0.03
+#: Each Metropolis step shrinks a draw's error by about the mean size of its log acceptance ratio.
+_MOST_ERROR, _MOST_STEPS = 1e-3, 8
 
 
 class Joint(Likelihood):
@@ -72,23 +71,38 @@ class Joint(Likelihood):
     def draws_near(self, centre: Array, sets: Array, rng: np.random.Generator) -> Array | None:
         """A `draw` for each set of parameters, from nodes laid once; None if they differ too much.
 
-        Draws are made at their `centre`. One Metropolis step, in which each is offered the next,
-        then carries them to their own parameters, with an error of second order in the difference.
+        Draws are made at their `centre`. A few Metropolis steps, in which each is offered the next
+        ones, then carry them to their own parameters.
         """
         terms, factors = self.terms, [self.factor, self.terms.factor]
-        values = np.tile(terms.x.lower, (len(sets), 1))
+        values, carry = np.tile(terms.x.lower, (len(sets), 1)), terms.carrier(centre)
         with np.errstate(all="ignore"):
             for piece in terms.pieces(centre, self.censored, [self.factor]):
-                rows, shape = piece.rows, (len(sets) + 1, len(piece.rows))
+                rows, shape = piece.rows, (len(sets) + _MOST_STEPS, len(piece.rows))
                 points = piece.rule.quantiles(rng.random(shape), terms.accuracy)
-                logs = joint_log_density(factors, centre, nodes := terms.nodes(rows, points))
-                changes = np.zeros(len(sets))
+                logs = joint_log_density(factors, centre, terms.nodes(rows, points))
+                steps = 1
                 for m, params in enumerate(sets):
-                    pair = terms.nodes(rows, points[m : m + 2])
-                    here, there = joint_log_density(factors, params, pair) - logs[m : m + 2]
-                    changes[m] = np.abs(there - here).mean()
-                    moves = there - here > -rng.exponential(size=len(rows))
-                    values[m, rows] = np.where(moves, nodes.x[0][m + 1], nodes.x[0][m])
-                if not changes.mean() < _MOST_CHANGE:
-                    return None
+                    while True:
+                        offered = slice(m, m + steps + 1)
+                        nodes, ratios = terms.nodes(rows, points[offered]), -logs[offered]
+                        if carry is not None:
+                            nodes, log_rates = carry(nodes, params)
+                            ratios = ratios + log_rates
+                        ratios += joint_log_density(factors, params, nodes)
+                        change = np.abs(np.diff(ratios, axis=0)).mean()
+                        if change ** (steps + 1) < _MOST_ERROR:
+                            break
+                        if (steps := steps + 1) > _MOST_STEPS:
+                            return None
+                    values[m, rows] = _last_accepted(nodes.x[0], ratios, rng)
         return np.clip(values, terms.x.lower, terms.x.upper, out=values)[:, None]
+
+
+def _last_accepted(offers: Array, log_ratios: Array, rng: np.random.Generator) -> Array:
+    """Where an independence sampler ends, that starts at the first of its `offers`."""
+    value, here = offers[0], log_ratios[0]
+    for offer, there in zip(offers[1:], log_ratios[1:]):
+        moves = there - here > -rng.exponential(size=len(value))
+        value, here = np.where(moves, offer, value), np.where(moves, there, here)
+    return value

@@ -1,24 +1,20 @@
-"""Priors, and the posterior with the censored values integrated out."""
+"""Priors for the parameters of the outcome and of the law."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from censreg.errors import ConvergenceError, OptionError, listing
+from censreg.errors import OptionError, listing
 from censreg.laws import Law
-from censreg.likelihood.joint import Joint
 from censreg.likelihood.model import JointModel
-from censreg.numerics.kept_nodes import Kept
-from censreg.numerics.louis import Evaluation, Likelihood
-from censreg.numerics.quadrature import Accuracy
+from censreg.numerics.louis import Evaluation
 from censreg.typing import Array
 
 #: Default standard deviations on the standardised scale: of a coefficient, and of a log shape.
 _COEFFICIENT_SD, _SHAPE_SD = 5.0, 3.0
-_FEW_NODES = Accuracy(7, 9.0, 30.0)
 
 
 class Prior:
@@ -108,59 +104,3 @@ def joint_prior(joint: JointModel, given: Mapping[str, Any] | None) -> Prior:
             np.append(np.full(width, _COEFFICIENT_SD * unit), np.full(len(shapes), _SHAPE_SD))
         )
     return Prior(joint.names, joint.to_user, np.concatenate(means), np.concatenate(sds), given)
-
-
-def log_likelihood(joint: JointModel, centre: Array, level: int) -> Callable[[Array], float]:
-    """The log-likelihood for a sampler.
-
-    Levels 0 and 1 keep the nodes that suit `centre`, which is several times quicker. Level 0 has
-    few, and a quadratic makes up for most of their error. Level 2 adapts them at every point.
-    """
-    likelihood = joint.likelihood(centre)
-
-    value: Callable[[Array], float] = lambda params: likelihood.by_row(params).sum()  # noqa: E731
-    if level == 0 and isinstance(joint.law, Law):
-        value = _corrected(
-            Joint(joint.outcome, joint.design, joint.law, _FEW_NODES), likelihood, centre
-        )
-    elif level < 2:
-        value = _frozen(likelihood, centre)
-
-    def guarded(params: Array) -> float:
-        try:
-            with np.errstate(all="ignore"):
-                total = value(params) - params @ likelihood.penalty @ params / 2
-        except ConvergenceError:
-            return -np.inf
-        return float(total) if np.isfinite(total) else -np.inf
-
-    return guarded
-
-
-def _corrected(rough: Likelihood, fine: Likelihood, centre: Array) -> Callable[[Array], float]:
-    wanted, given, frozen = fine(centre), rough(centre), _frozen(rough, centre)
-    slope, bend = wanted.gradient - given.gradient, (wanted.hessian - given.hessian) / 2
-    return lambda params: frozen(params) + (params - centre) @ (slope + bend @ (params - centre))
-
-
-def _frozen(likelihood: Likelihood, centre: Array) -> Callable[[Array], float]:
-    with np.errstate(all="ignore"):
-        parts = [
-            (Kept.of(block, piece, centre), block.weights[piece.rows])
-            for block in likelihood.blocks
-            for piece in block.pieces(centre)
-        ]
-    # An unseen tail's length varies too much for nodes that stay put.
-    carry = likelihood.terms.carrier(centre) if isinstance(likelihood, Joint) else None
-    return lambda params: sum(float(w @ kept.log_ratios(params, carry)) for kept, w in parts)
-
-
-def cheapest_level(joint: JointModel, centre: Array, points: Array) -> int:
-    """The quickest level of `log_likelihood` that is accurate across the posterior."""
-    exact = np.array(list(map(log_likelihood(joint, centre, 2), points)))
-    for level in (0, 1):
-        found = np.array(list(map(log_likelihood(joint, centre, level), points)))
-        errors = found[np.isfinite(exact)] - exact[np.isfinite(exact)]
-        if len(errors) and np.isfinite(errors).all() and errors.std() < 0.05:
-            return level
-    return 2

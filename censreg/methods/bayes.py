@@ -28,8 +28,6 @@ from censreg.typing import Array
 
 #: Chains have mixed if no R-hat is higher, and the coefficients have this many effective draws.
 MOST_R_HAT, LEAST_EFFECTIVE = 1.05, 100
-#: Each attempt runs this many steps for each draw that it keeps.
-_THINNING = (1, 3, 10)
 
 
 class BayesResults(ImputedResults):
@@ -210,7 +208,7 @@ class Bayes(WholeLikelihood):
 
     def _sample(self, p: int) -> tuple[Array, list[Any], pd.DataFrame]:
         sampler, options = copy.copy(self.sampler), self.options
-        for thin in _THINNING:
+        for thin in sampler.thinning:
             task = partial(sampler.chain, options.n_draws, thin)
             chains = self.problem.runner.replicate(task, options.n_chains, "chains")
             draws = np.array([chain[0] for chain in chains])

@@ -11,13 +11,8 @@ from scipy.linalg import block_diag
 from censreg.errors import NotApplicableError
 from censreg.formula.design import Design
 from censreg.likelihood.model import JointModel
-from censreg.likelihood.posterior import (
-    Prior,
-    cheapest_level,
-    joint_prior,
-    log_likelihood,
-    outcome_prior,
-)
+from censreg.likelihood.posterior import Prior, joint_prior, outcome_prior
+from censreg.likelihood.sampled import SampledLikelihood, cheapest_level
 from censreg.likelihood.search import JointFit
 from censreg.numerics.chains import metropolis
 from censreg.numerics.factors import Nodes
@@ -28,10 +23,15 @@ from censreg.typing import Array
 #: A chain's draws of the parameters, and any draws that it made of the censored values.
 Chain = tuple[Array, Array | None]
 _KEPT_IMPUTATIONS = 25
+#: The draws of a first, short chain, and how many draws the nodes are checked at.
+_PILOT, _CHECKED = 150, 20
 
 
 class Marginal:
     """Metropolis on the likelihood with the censored values integrated out."""
+
+    #: The steps for each kept draw, in each attempt. The second has better proposals.
+    thinning = (1, 1, 3, 10)
 
     def __init__(
         self, outcome: Outcome, design: Design, x_model: Any, priors: Mapping[str, Any] | None
@@ -45,21 +45,33 @@ class Marginal:
         likelihood = joint.likelihood(start)
         mode = maximize(lambda params: self.prior.added_to(likelihood(params), params), start, 1e-2)
         self.mode = JointFit.at(mode, likelihood, joint.n_outcome)
-        self.centre, self.root = (
-            mode.params,
-            np.linalg.cholesky(inverse_information(mode.surface.hessian)),
-        )
-        trial = np.random.default_rng(0).normal(size=(12, len(start))) @ self.root.T
-        self.level = cheapest_level(joint, self.centre, self.centre + 1.3 * trial)
+        self.centre, self.level = mode.params, 0
+        self.root = np.linalg.cholesky(inverse_information(mode.surface.hessian))
+        self._likelihood: SampledLikelihood | None = None
+        pilot = self.chain(_PILOT, 1, np.random.default_rng(0))[0]
+        self._check_nodes(pilot)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # It holds closures, so each process builds its own.
+        return vars(self) | {"_likelihood": None}
 
     def chain(self, draws: int, thin: int, rng: np.random.Generator) -> Chain:
         """One chain."""
-        likelihood = log_likelihood(self.joint, self.mode.params, self.level)
+        likelihood = self._likelihood = self._likelihood or SampledLikelihood(
+            self.joint, self.mode.params, self.level
+        )
 
         def target(params: Array) -> float:
             return likelihood(params) + self.prior(params)
 
         return metropolis(target, self.centre, self.root, draws, thin, rng), None
+
+    def _check_nodes(self, draws: Array) -> None:
+        """Take more nodes from now on, if they were too few at these draws."""
+        some = draws[:: len(draws) // _CHECKED]
+        level = cheapest_level(self.joint, self.mode.params, some, self.level)
+        if level != self.level:
+            self.level, self._likelihood = level, None
 
     def learn(self, draws: Array) -> None:
         """Shape the next proposals, and check the nodes, by draws that have not mixed yet."""
@@ -68,13 +80,13 @@ class Marginal:
         self.root = np.linalg.cholesky(
             0.9 * np.cov(flat, rowvar=False) + 0.2 * self.root @ self.root.T
         )
-        self.level = max(
-            self.level, cheapest_level(self.joint, self.mode.params, flat[:: len(flat) // 20])
-        )
+        self._check_nodes(flat)
 
 
 class Gibbs:
     """Alternates the outcome's parameters with a Dirichlet law and the censored values."""
+
+    thinning = (1, 3, 10)
 
     def __init__(
         self, outcome: Outcome, design: Design, law: Any, priors: Mapping[str, Any] | None
@@ -101,7 +113,7 @@ class Gibbs:
         factor, hidden = outcome.factor(design, varying=True), units[state.hidden]
         steady = outcome.steadied(design.y, design.weights)
         params = steady.fit(design.filled([state.x[unit_of]]), tolerance=0.1).params
-        warm_up, kept, values = draws * thin // 4 + 100, np.empty((draws, len(params))), []
+        warm_up, kept, values = draws * thin // 8 + 100, np.empty((draws, len(params))), []
         with np.errstate(all="ignore"):
             for step in range(-warm_up, draws * thin):
                 state.sweep(

@@ -8,6 +8,7 @@ use Sobol points, so that the cost does not grow exponentially.
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from enum import IntEnum, auto
 from functools import cache
 
@@ -20,6 +21,7 @@ from censreg.numerics.distributions import (
     truncated_normal_mean,
     truncated_normal_quantile,
 )
+from censreg.numerics.quadrature import Rule
 from censreg.typing import Array
 
 #: In standard deviations; a nearly normal integrand holds nothing further out.
@@ -204,27 +206,14 @@ def _gauss_rule(low: Array, high: Array, count: int) -> tuple[Array, Array]:
         16 * np.log1p(half**2)
     )
     kinds, kind = np.unique(np.nan_to_num(rounded), return_inverse=True)
-    tilt, bend = np.sinh(kinds.real / 16)[:, None], np.expm1(kinds.imag / 16)[:, None]
-    x, weights = _legendre(2 * count + 30)
-    logs = -tilt * x - bend * x * x / 2
-    top = logs.max(axis=1, keepdims=True)
-    nodes, weights = _gauss_for(x, weights * np.exp(logs - top), count)
-    logs = np.log(weights) + top + tilt * nodes + bend * nodes * nodes / 2
+    tilt, bend = np.sinh(kinds.real / 16), np.expm1(kinds.imag / 16)
+    x, weights = (values[:, None] for values in _legendre(2 * count + 30))
+    rule = Rule.weighing(np.log(weights) - tilt * x - bend * x * x / 2)
+    rule = replace(rule, points=np.broadcast_to(x, rule.weights.shape)).condensed(count)
+    nodes = rule.points
+    logs = np.log(rule.weights) + rule.log_integral + tilt * nodes + bend * nodes * nodes / 2
     kind = kind.reshape(half.shape)
-    return start + half * (1 + nodes.T[:, kind]), logs.T[:, kind] + np.log(half)
-
-
-def _gauss_for(x: Array, masses: Array, count: int) -> tuple[Array, Array]:
-    """Gauss's nodes and weights for each row of masses at x (Stieltjes; Golub and Welsch)."""
-    total, jacobi = masses.sum(axis=1, keepdims=True), np.zeros((len(masses), count + 1, count))
-    before, here = np.zeros_like(masses), np.sqrt(masses / total)
-    for k in range(count):
-        jacobi[:, k, k] = (here * here) @ x
-        after = (x - jacobi[:, k, k, None]) * here - jacobi[:, k, k - 1, None] * before
-        jacobi[:, k + 1, k] = np.linalg.norm(after, axis=1)
-        before, here = here, after / jacobi[:, k + 1, k, None]
-    nodes, vectors = np.linalg.eigh(jacobi[:, :-1])
-    return nodes, total * vectors[:, 0] ** 2
+    return start + half * (1 + nodes[:, kind]), logs[:, kind] + np.log(half)
 
 
 _legendre = cache(legendre.leggauss)

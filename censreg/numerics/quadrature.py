@@ -93,6 +93,20 @@ class Rule:
         """Average values at the nodes, shaped (..., nodes, columns), within each row."""
         return self.by_row(np.einsum("kp,...kp->...p", self.weights, values))
 
+    def condensed(self, count: int) -> Rule:
+        """Gauss's rule for each row's weights: the `count` nodes that keep the most moments."""
+        n, centre = len(self.log_integral), self.mean(self.points)
+        x, jacobi = self.points - centre[self.rows], np.zeros((n, count + 1, count))
+        # Stieltjes's recurrence for orthogonal polynomials, then Golub and Welsch's eigenvalues.
+        before, here = np.zeros(x.shape), np.ones(x.shape)
+        for k in range(count):
+            jacobi[:, k, k] = self.mean(x * here * here)
+            after = (x - jacobi[self.rows, k, k]) * here - jacobi[self.rows, k, k - 1] * before
+            jacobi[:, k + 1, k] = np.sqrt(self.mean(after * after))
+            before, here = here, after / (jacobi[self.rows, k + 1, k] + 1e-300)
+        nodes, vectors = np.linalg.eigh(np.nan_to_num(jacobi[:, :-1]))
+        return Rule(np.arange(n), nodes.T + centre, vectors[:, 0].T ** 2, self.log_integral)
+
     def quantiles(self, shares: Array, accuracy: Accuracy) -> Array:
         """Quantiles of each row's integrand; the last axis of `shares` runs over rows.
 
