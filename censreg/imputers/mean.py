@@ -23,6 +23,7 @@ from censreg.likelihood.choice import choose_law
 from censreg.likelihood.fitted_law import fit_law
 from censreg.likelihood.model import one_for_each
 from censreg.likelihood.several import fit_chain
+from censreg.numerics.progress import counting
 from censreg.typing import Array
 
 #: No imputed value lies further past the data than this many times their range.
@@ -130,7 +131,8 @@ class CensoredImputer(Filler):
             )
         sample = self._read(X, sample_weight, reset=True)
         self._note_ranges(sample.x)
-        return self.fit_bounds(sample.x, sample.covariates, sample.weights)
+        with counting(None, "fitting the law"):
+            return self.fit_bounds(sample.x, sample.covariates, sample.weights)
 
     def transform(self, X: Any) -> Any:
         """Fill in the censored values."""

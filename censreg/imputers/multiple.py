@@ -18,6 +18,7 @@ from censreg.imputers.mean import Filler
 from censreg.laws import Law
 from censreg.likelihood.joint import Joint
 from censreg.likelihood.model import JointModel, check_laws
+from censreg.numerics.progress import counting
 from censreg.numerics.resampling import Runner
 from censreg.numerics.sandwich import Sampling
 from censreg.outcomes.base import OrdinaryFit, Outcome
@@ -89,7 +90,8 @@ class MultipleImputer(Filler):
         """Fit the outcome and the law together, and make the draws."""
         sample, y = self._read_with_target(X, y, sample_weight)
         outcome, design = _linear_design(by_name(self.model), sample, y)
-        self.fit_design(outcome, design, Sampling() if design.weighted else None)
+        with counting(self.progress, "fitting the law"):
+            self.fit_design(outcome, design, Sampling() if design.weighted else None)
         self.imputations_: Array = np.array(
             [self._within_reach(sample.x, d) for d in self.imputations_]
         )

@@ -27,6 +27,8 @@ from censreg.typing import Array, Value
 SHIFTS = ("location", "score", "both")
 #: Prior standard deviations: of the step from one log slope to the next, and of the rest.
 _STEP_SD, _VAGUE_SD = 1.0, 4.0
+#: That of the first step under delayed entry, which hides the lower tail and never needs it.
+_HIDDEN_STEP_SD = 0.15
 #: Prior standard deviations of an unseen tail's log squeeze, and of its bend.
 _TAIL_SDS, _STIFF_TAIL_SDS = (1.5, 3.0), (1.5, 0.05)
 #: The least and the most that an unseen tail's length is expected to be, beside a normal law's.
@@ -68,6 +70,7 @@ class Spline(Law):
     _centre: float
     _spread: float
     _columns: int
+    _truncated: bool
     _basis: RisingBasis
     _start: Array
     #: Below the data and above them: the slope that is expected, and how fast its log rises.
@@ -113,7 +116,7 @@ class Spline(Law):
         assert self.knots is not None
         law = copy.copy(self)
         law._centre, law._spread, law._columns = normal[0], np.exp(normal[-1]), z.shape[1]
-        slopes = normal[1:-1] / law._spread
+        slopes, law._truncated = normal[1:-1] / law._spread, x.entry is not None
         u = (self.typical(x) - law._centre) / law._spread
         if self.shift != "score":
             u = u - z[:, 1:] @ slopes
@@ -270,6 +273,7 @@ class Spline(Law):
     def penalty(self, z: Array) -> Array:
         r, tail = self._basis.size, np.diag(np.power(self._tail_sds, -2))
         steps = np.diff(np.eye(r), axis=0) / _STEP_SD
+        steps[0] *= _STEP_SD / _HIDDEN_STEP_SD if self._truncated else 1
         slopes = steps.T @ steps + 1 / (r * _VAGUE_SD) ** 2
         each = self.shrinkage(self._columns) + 1 / _VAGUE_SD**2
         index = np.diag(np.concatenate([each[columns] for columns in self._index_columns()]))

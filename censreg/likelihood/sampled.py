@@ -9,6 +9,7 @@ import numpy as np
 from censreg.errors import ConvergenceError
 from censreg.likelihood.joint import Joint
 from censreg.likelihood.model import JointModel
+from censreg.numerics import progress
 from censreg.numerics.kept_nodes import Kept
 from censreg.numerics.louis import Likelihood, Piece
 from censreg.typing import Array
@@ -30,6 +31,7 @@ class SampledLikelihood:
             self.value = _kept(likelihood, mode, count)
 
     def __call__(self, params: Array) -> float:
+        progress.step()
         try:
             with np.errstate(all="ignore"):
                 total = float(self.value(params) - params @ self.penalty @ params / 2)

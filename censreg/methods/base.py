@@ -19,6 +19,7 @@ from censreg.likelihood.model import fit_to_bounds
 from censreg.likelihood.rough import rough_law
 from censreg.methods import model_class
 from censreg.methods.covariance import read_covariance
+from censreg.numerics.progress import counting
 from censreg.numerics.resampling import Runner
 from censreg.outcomes.base import OrdinaryFit, Outcome
 from censreg.reading.table import Table
@@ -129,7 +130,8 @@ class Model(ABC):
                 f"method={self.name!r} has its own measure of spread, and a bootstrap around it "
                 "would add only noise. Leave cov_type out, or bootstrap method='mle'."
             )
-        estimate = self.run(self.design, inference)
+        with counting(self.problem.runner.progress, f"fitting {self.name}"):
+            estimate = self.run(self.design, inference)
         if self.recipe.countdown is not None:
             estimate.notes.append(f"Warning: {self.recipe.countdown}")
         if estimate.final_covariance is not None:

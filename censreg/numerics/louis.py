@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from censreg.numerics import progress
 from censreg.numerics.factors import Factor, Nodes, Scores, Slot, stacked
 from censreg.numerics.moments import SecondMoments
 from censreg.numerics.quadrature import Rule
@@ -154,6 +155,7 @@ class Likelihood:
         with np.errstate(all="ignore"):
             for block in self.blocks:
                 for piece in block.pieces(params):
+                    progress.step()
                     weights = block.weights[piece.rows]
                     total.value += float(weights @ piece.rule.log_integral)
                     if not np.isfinite(total.value):

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from censreg.errors import ConvergenceError
+from censreg.numerics import progress
 from censreg.typing import Array
 
 #: ``f(rows, points)``: the log integrand at `points`, whose columns belong to `rows`.
@@ -178,6 +179,7 @@ def integrate(
     Each of `breaks` holds a point for each row where the integrand is not smooth.
     In the rule, column i belongs to row i, and further columns follow.
     """
+    progress.step()
     n = len(lower)
     pending = _Panels(np.arange(n), *guess, guess[0] > lower, guess[1] < upper)
     if len(breaks):

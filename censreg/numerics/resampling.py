@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from censreg.errors import CensregError, CensregWarning, ConvergenceError, OptionError, warn
+from censreg.numerics.progress import bar
 from censreg.typing import RandomState
 
 T = TypeVar("T")
@@ -40,13 +40,8 @@ class Runner:
         return np.random.SeedSequence(state)
 
     def bar(self, total: int, label: str) -> Any:
-        """A progress bar; by default only for long runs, in a terminal or a notebook."""
-        from tqdm import tqdm
-
-        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-        shown = watched if self.progress is None else self.progress
-        delay = 0 if self.progress else 2
-        return tqdm(total=total, desc=label, disable=not shown, delay=delay, leave=False)
+        """A progress bar over so many steps."""
+        return bar(self.progress, label, total)
 
     def attempt(
         self, task: Callable[[np.random.Generator], T], count: int, label: str
