@@ -1,7 +1,8 @@
 """Time every method, outcome and estimator: ``python -m benchmarks.speed [--rows N ...]``.
 
-Each task is timed on one thread beside statsmodels' formula fit of the same rows with nothing
-censored, and run once more to record peak memory. Tables go to ``benchmarks/results``.
+Each task has its default options. It is timed on one thread beside statsmodels' formula fit of the
+same rows with nothing censored, and run once more to record peak memory.
+Tables go to ``benchmarks/results``.
 """
 
 import argparse
@@ -18,18 +19,17 @@ from threadpoolctl import threadpool_limits
 
 import censreg
 from benchmarks.timing import RESULTS, seconds
-from censreg.methods import METHODS, model_class
+from censreg.methods import METHODS
 from censreg.simulate import Analytes, OtherOutcome, Study, Trajectory
 
 FAMILIES = ("ols", "logit", "probit", "poisson", "negativebinomial")
 OTHERS = ("nls", "tobit", "aft", "phreg", "mixedlm")
 #: Sampling takes thousands of passes over the rows, so larger sizes would take hours.
-MOST_BAYES_ROWS = 10_000
+MOST_BAYES_ROWS = 1000
 
 
 def fit(model, method):
-    lawful = method != "auto" and "x_model" in model_class(method).defaults
-    return model(method=method, **{"x_model": "lognormal"} if lawful else {}).fit()
+    return model(method=method).fit()
 
 
 def tasks(outcome, n, columns):
@@ -57,13 +57,13 @@ def interfaces(model, data, rest):
     results, X, y = fit(model, "mle"), data.drop(columns=["y", "x"]), data["y"]
     yield "summary", lambda: str(results.summary())
     yield "predict", lambda: results.predict(data)
-    columns, law, formula = ("w", "delta"), {"x_model": "lognormal"}, f"cens(w, delta) + {rest}"
+    columns, formula = ("w", "delta"), f"cens(w, delta) + {rest}"
     estimators = {
-        "CensoredImputer": (censreg.CensoredImputer(*columns, **law), y),
+        "CensoredImputer": (censreg.CensoredImputer(*columns), y),
         "CensoredImputer cox": (censreg.CensoredImputer(*columns, x_model="cox"), y),
         "CensoringWeighter": (censreg.CensoringWeighter(*columns), y),
-        "CensoredRegressor": (censreg.CensoredRegressor(formula, **law), y),
-        "CensoredClassifier": (censreg.CensoredClassifier(formula, **law), y > 0),
+        "CensoredRegressor": (censreg.CensoredRegressor(formula), y),
+        "CensoredClassifier": (censreg.CensoredClassifier(formula), y > 0),
         "WeightedEstimator": (censreg.WeightedEstimator(Ridge(), *columns), y),
         "SimpleImputer": (SimpleImputer(), y),
     }

@@ -102,6 +102,14 @@ class Censored:
         measured = self.entry is None and self.exact.any() and self.upper.min() > 0
         return self.left | (measured & (self.lower == 0) & ~self.right)
 
+    @property
+    def horizons(self) -> tuple[float, float]:
+        """Below and above these, no row is closed on that side; infinite if none is open there."""
+        below, above = self.open_below, self.right
+        first = self.lower[~below].min(initial=self.upper.max()) if below.any() else -np.inf
+        last = self.upper[~above].max(initial=self.lower.min()) if above.any() else np.inf
+        return float(first), float(last)
+
     @cached_property
     def side(self) -> str | None:
         """ "right" or "left" if all censoring is on that side, and otherwise None."""

@@ -153,19 +153,20 @@ def test_a_horizon_restores_what_it_moved(sign, log_squeeze, bend, t):
     assert horizon.restored(horizon.moved(t)[0]) == pytest.approx(t, abs=1e-7)
 
 
-def test_draws_that_share_nodes_follow_their_own_parameters():
+@pytest.mark.parametrize("shift", [0.012, 0.15])
+def test_draws_that_share_nodes_follow_their_own_parameters(shift):
     fit = Study().model(Study().sample(4000, 0), method="mle", x_model="weibull").fit()
     model, rng = fit.model.joint, np.random.default_rng(0)
     joint = Joint(model.outcome, model.design, model.law)
     centre = np.linalg.solve(model.to_user, fit.all_params)
-    moved = centre + 0.012 * (np.arange(len(centre)) == joint.n_outcome)
+    moved = centre + shift * (np.arange(len(centre)) == joint.n_outcome)
     near = joint.draws_near(centre, np.tile(moved, (2000, 1)), rng).mean()
     shares = np.tile((np.arange(500)[:, None] + 0.5) / 500, joint.n)
     own, unmoved = (
         joint.terms.quantiles(p, shares, [joint.factor]).mean() for p in (moved, centre)
     )
     assert near - unmoved == pytest.approx(own - unmoved, rel=0.15)
-    assert joint.draws_near(centre, np.tile(centre + 0.1, (2, 1)), rng) is None
+    assert joint.draws_near(centre, np.tile(centre + 0.5, (2, 1)), rng) is None
 
 
 def test_a_subsample_stands_for_all_rows_and_keeps_a_rare_level():

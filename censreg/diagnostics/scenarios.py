@@ -90,9 +90,8 @@ def _stretch(origin: Any, factor: float, nodes: Nodes) -> Nodes:
 
 def _origins(x: Any) -> dict[str, tuple[Any, Any]]:
     """For each scenario, the value in each row below which, and above which, X is stretched."""
-    below = x.left | ((x.side == "left") & ~x.exact)
-    own = np.where(below, x.upper, -np.inf), np.where(x.right, x.lower, np.inf)
-    first, last = x.lower[~below].min(initial=np.inf), x.upper[~x.right].max(initial=-np.inf)
+    own = np.where(x.open_below, x.upper, -np.inf), np.where(x.right, x.lower, np.inf)
+    first, last = x.horizons
     return {"tail": (np.minimum(own[0], first), np.maximum(own[1], last)), "dependence": own}
 
 

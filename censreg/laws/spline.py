@@ -27,7 +27,8 @@ from censreg.typing import Array, Value
 SHIFTS = ("location", "score", "both")
 #: Prior standard deviations: of the step from one log slope to the next, and of the rest.
 _STEP_SD, _VAGUE_SD = 1.0, 4.0
-#: That of the first step under delayed entry, which hides the lower tail and never needs it.
+#: That of a step which the data hide: the first under delayed entry, which never needs the lower
+#: tail, and any in a joint law with no exact value.
 _HIDDEN_STEP_SD = 0.15
 #: Prior standard deviations of an unseen tail's log squeeze, and of its bend.
 _TAIL_SDS, _STIFF_TAIL_SDS = (1.5, 3.0), (1.5, 0.05)
@@ -79,7 +80,7 @@ class Spline(Law):
     _horizons: tuple[Horizon, ...] = ()
     _sharp: Array = np.empty(0)
     #: Whether each horizon has parameters, which change its expected squeeze and bend.
-    _free, _tail_sds = False, _TAIL_SDS
+    _free, _tail_sds, _step_sd = False, _TAIL_SDS, _STEP_SD
 
     def __init__(
         self, knots: int | None = None, log: bool | None = None, shift: str | None = None
@@ -99,10 +100,11 @@ class Spline(Law):
         """Whether the knots have been set from data."""
         return hasattr(self, "_basis")
 
-    def for_fixed_nodes(self) -> Spline:
+    def for_fixed_nodes(self, x: Censored) -> Spline:
         """The same law with fixed knots and stiff tails, as others grow spikes on the nodes."""
         law = copy.copy(self)
         law.shift, law._tail_sds = self.shift or "score", _STIFF_TAIL_SDS
+        law._step_sd = _STEP_SD if x.exact.any() else _HIDDEN_STEP_SD
         return law
 
     def with_form(self, knots: int, log: bool, shift: str) -> Spline:
@@ -120,7 +122,7 @@ class Spline(Law):
         u = (self.typical(x) - law._centre) / law._spread
         if self.shift != "score":
             u = u - z[:, 1:] @ slopes
-        closed = ~(x.right | (x.open_below if self.positive else x.left))
+        closed = np.isfinite(self.bounds(x)).all(axis=0)
         closed = closed if weights @ closed >= 20 else np.ones(len(x), bool)
         beyond = normal_beyond(self, x, z @ normal[:-1], law._spread, weights)
         law.unseen = beyond > _LEAST_UNSEEN
@@ -272,8 +274,8 @@ class Spline(Law):
 
     def penalty(self, z: Array) -> Array:
         r, tail = self._basis.size, np.diag(np.power(self._tail_sds, -2))
-        steps = np.diff(np.eye(r), axis=0) / _STEP_SD
-        steps[0] *= _STEP_SD / _HIDDEN_STEP_SD if self._truncated else 1
+        steps = np.diff(np.eye(r), axis=0) / self._step_sd
+        steps[0] *= self._step_sd / _HIDDEN_STEP_SD if self._truncated else 1
         slopes = steps.T @ steps + 1 / (r * _VAGUE_SD) ** 2
         each = self.shrinkage(self._columns) + 1 / _VAGUE_SD**2
         index = np.diag(np.concatenate([each[columns] for columns in self._index_columns()]))

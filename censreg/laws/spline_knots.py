@@ -15,9 +15,8 @@ _REACH = 2.4
 #: The outer two go further by this share of their range, unless the data break off before this
 #: much of the law.
 _OVERHANG, _BROKEN_OFF = 0.25, 0.15
-#: With fewer rows, a knot where few values are exact would have nothing to go on. No value stands
-#: for more rows than one over the second figure.
-_MANY_ROWS, _LEAST_STAYING = 3000, 0.02
+#: No exact value stands for more than so many rows, or for more than this share of them.
+_MOST_ROWS, _MOST_SHARE = 50, 0.05
 
 
 def place_knots(values: Array, weights: Array, count: int, beyond: Array) -> Array:
@@ -39,12 +38,13 @@ def standing_for_censored(x: Censored, weights: Array) -> Array:
 
     Under heavy censoring the exact values lie at one end of the law, and would take all the knots.
     """
-    if x.side is None or weights.sum() < _MANY_ROWS:
+    if x.side is None:
         return weights
     order = np.lexsort((~x.exact, x.bound if x.side == "right" else -x.bound))
     followed = np.cumsum(weights[order][::-1])[::-1]
     staying = np.cumprod(1 - (weights * ~x.exact)[order] / followed)
-    return weights / np.maximum(staying, _LEAST_STAYING)[np.argsort(order)]
+    most = np.clip(_MOST_SHARE * weights.sum(), 1, _MOST_ROWS)
+    return weights / np.maximum(staying, 1 / most)[np.argsort(order)]
 
 
 def normal_beyond(law: Law, x: Censored, means: Array, spread: float, weights: Array) -> Array:

@@ -118,7 +118,7 @@ def choose_chain(
                 "'cox' or 'spline'."
             )
         law = named_law(wanted)
-        law = law.for_fixed_nodes() if isinstance(law, Spline) else law
+        law = law.for_fixed_nodes(column) if isinstance(law, Spline) else law
         law = choose_law(law, column, covariates, weights, known)
         if free_tails and _at_one_limit(column):
             law = law.with_free_tails(column)
@@ -147,13 +147,13 @@ def _shape(law: Law, vector: Array, x: Censored) -> Shape:
     if type(law) in (Normal, LogNormal):
         return Shape.NORMAL
     # A spline has no knots past its one limit.
-    return Shape.NEARLY_NORMAL if law.normal_scale(vector) and _at_one_limit(x) else Shape.ANY
+    return Shape.NEARLY_NORMAL if _at_one_limit(x) and law.normal_scale(vector) else Shape.ANY
 
 
 def _at_one_limit(x: Censored) -> bool:
-    """Whether no integral crosses the last bound, where a free tail's density jumps."""
-    below, seen = x.open_below, np.concatenate([x.lower[~x.open_below], x.upper[~x.right]])
-    return bool((x.upper[below] == seen.min()).all() and (x.lower[x.right] == seen.max()).all())
+    """Whether every integral lies past the last bound, where a free tail's density jumps."""
+    first, last = x.horizons
+    return bool((x.exact | (x.upper <= first) | (x.lower >= last)).all())
 
 
 class ChainTerms:

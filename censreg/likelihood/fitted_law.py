@@ -165,10 +165,7 @@ class FittedLaw:
 
     def chances_beyond(self, x: Censored, z: Array, given: Censored) -> Array:
         """Each row's chance, `given` some bounds, of lying below and above all that `x` shows."""
-        found = np.zeros((2, len(x)))
-        open_below = x.left | ((x.side == "left") & ~x.exact)
-        first = x.lower[~open_below].min(initial=x.upper.max()) if open_below.any() else -np.inf
-        last = x.upper[~x.right].max() if x.right.any() else np.inf
+        found, (first, last) = np.zeros((2, len(x))), x.horizons
         for chances, low, high in ((found[0], -np.inf, first), (found[1], last, np.inf)):
             low, high = np.maximum(given.lower, low), np.minimum(given.upper, high)
             if len(rows := np.flatnonzero(low < high)):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -36,6 +35,9 @@ from censreg.typing import Array
 ENOUGH_PER_COEFFICIENT = 5
 #: The share by which the information may still be moving, where a law's integrals are no finer.
 _FOR_SHORT_RULES = 1e-2
+#: The steps after which a search on such integrals is given up. It goes on with finer ones, until
+#: its step is this many standard errors: little but a prior holds a tail, so even they are noisy.
+_SHORT_SEARCH, _WITHIN_NOISE = 15, 0.1
 
 
 @dataclass
@@ -143,15 +145,16 @@ def fit_joint(
     start, steps = _start(outcome, design, law, joint, complete) if start is None else start, 0
     if em:
         start, steps = _em(joint, start)
-    try:
+    if law.accuracy is not None:
         try:
-            found = maximize(_searched(joint), start, tolerance, penalty=joint.penalty)
+            found = maximize(_searched(joint), start, tolerance, _SHORT_SEARCH, joint.penalty)
+            return JointFit.at(found, joint, joint.n_outcome, steps)
         except NoMaximumError as error:
-            if law.accuracy is None or (error.culprit or 0) < joint.n_outcome:
-                raise
             # In a very long tail, a law's short rule is too noisy for the search to settle.
             joint = Joint(outcome, design, law, CAREFUL)
-            found = maximize(joint, start, tolerance, penalty=joint.penalty)
+            start, tolerance = start if error.reached is None else error.reached, _WITHIN_NOISE
+    try:
+        found = maximize(joint, start, tolerance, 100, joint.penalty, law.accuracy is not None)
     except NoMaximumError as error:
         raise _explain(error, outcome, design, law) from None
     return JointFit.at(found, joint, joint.n_outcome, steps)
@@ -233,10 +236,10 @@ def _by_subsample(outcome: Outcome, design: Design, law: Law, joint: Joint) -> M
     small = design.reweighted(counts)
     part = Joint(outcome, small, law)
     start = _start(outcome, small, law, part, usable_complete_cases(outcome, small))
-    return maximize_many(joint, _searched(part), start, _searched)
+    return maximize_many(joint, _searched(part), start, _searched(joint))
 
 
-def _searched(joint: Any) -> Likelihood:
+def _searched(joint: Joint) -> Likelihood:
     """A joint likelihood that is smooth enough to search, even on a flexible law's short rule."""
     return joint if joint.terms.law.accuracy is None else keeping_nodes(joint)
 

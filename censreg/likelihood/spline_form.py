@@ -92,7 +92,7 @@ def choose_spline(
     smallest = wanted.knots or _KNOTS[0]
     best = first = max(scored(placed(smallest, log, shift), cost) for log, shift, cost in forms)
     for size in _KNOTS[1 : 3 - heaped] if wanted.knots is None else ():
-        if size * _VALUES_PER_KNOT > informative:
+        if size * _VALUES_PER_KNOT > informative or size > len(np.union1d(x.lower, x.upper)):
             break
         law = placed(size, best.law.positive, str(best.law.shift)).starting_like(best.law)
         if (larger := scored(law)).value < best.value + (-size if many else _PLAINLY / 2):

@@ -15,6 +15,8 @@ from censreg.typing import Array
 _LONGEST_HELD_STEP = 1.0
 #: A step this short, in standard errors, changes the information only on the way to infinity.
 _RUNAWAY_STEP = 1e-5
+#: The share of a step below which a search may have stalled.
+_STALLED = 0.02
 
 
 class Surface(Protocol):
@@ -104,14 +106,18 @@ def maximize(
         )
         # Adaptive integrals carry a little noise, which must not stall the last steps.
         slack = max(1e-7, min(tolerance, 0.1) / 1000) * (abs(here.value) + 10)
+        loss, accepted = np.inf, False
         for _ in range(30):
             there = _try(evaluate, params + fraction * step)
-            if there is not None and there.value >= here.value - slack:
+            if accepted := there is not None and there.value >= here.value - slack:
                 break
-            loss = np.inf if there is None else here.value - there.value
+            before, loss = loss, np.inf if there is None else here.value - there.value
+            # A loss that does not shrink with so short a step is the integrals' noise.
+            if fraction < _STALLED and 0.9 * before < loss < 1.1 * before:
+                break
             fraction *= max(0.1, fraction * length**2 / (2 * (fraction * length**2 + loss)))
             reach = 1.0
-        else:
+        if there is None or not accepted:
             break
         previous = (here.hessian, max(fraction * length, 1e-300))
         params, here, reach = params + fraction * step, there, 2 * reach

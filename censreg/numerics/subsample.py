@@ -8,7 +8,6 @@ last pass confirms where that ends.
 from __future__ import annotations
 
 from collections.abc import Callable
-from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -56,11 +55,11 @@ def maximize_many(
     whole: Likelihood,
     part: Likelihood,
     start: Array,
-    smoothed: Callable[[Likelihood], Likelihood] = copy,
+    smoothed: Likelihood | None = None,
 ) -> Maximum[Evaluation]:
     """Maximise `whole`, with the help of the same likelihood on a `part` that stands for it.
 
-    If the part is no help, the search goes on in `smoothed(whole)`.
+    If the part is no help, the search goes on in `whole`, or in a `smoothed` form of it.
     """
     # In units of the standard errors of all rows, the part's own error is several.
     params = maximize(part, start, tolerance=3.0, penalty=part.penalty).params
@@ -78,7 +77,7 @@ def maximize_many(
             params = maximize(surrogate, params, 1.0, 10, part.penalty).params
         except (ConvergenceError, ValueError):
             break
-    return maximize(smoothed(whole), params, _TOLERANCE, penalty=whole.penalty)
+    return maximize(smoothed or whole, params, _TOLERANCE, penalty=whole.penalty)
 
 
 def _corrected(
