@@ -166,7 +166,9 @@ def test_draws_that_share_nodes_follow_their_own_parameters(shift):
         joint.terms.quantiles(p, shares, [joint.factor]).mean() for p in (moved, centre)
     )
     assert near - unmoved == pytest.approx(own - unmoved, rel=0.15)
-    assert joint.draws_near(centre, np.tile(centre + 0.5, (2, 1)), rng) is None
+    assert (
+        joint.draws_near(centre, np.tile(centre + 2 * np.eye(len(centre))[1], (2, 1)), rng) is None
+    )
 
 
 def test_a_subsample_stands_for_all_rows_and_keeps_a_rare_level():

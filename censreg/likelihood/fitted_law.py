@@ -166,8 +166,8 @@ class FittedLaw:
     def chances_beyond(self, x: Censored, z: Array, given: Censored) -> Array:
         """Each row's chance, `given` some bounds, of lying below and above all that `x` shows."""
         found, (first, last) = np.zeros((2, len(x))), x.horizons
-        for chances, low, high in ((found[0], -np.inf, first), (found[1], last, np.inf)):
-            low, high = np.maximum(given.lower, low), np.minimum(given.upper, high)
+        for chances, start, stop in ((found[0], -np.inf, first), (found[1], last, np.inf)):
+            low, high = np.maximum(given.lower, start), np.minimum(given.upper, stop)
             if len(rows := np.flatnonzero(low < high)):
                 part, whole = (
                     self.probability(lower[rows], upper[rows], z[rows]).by_row(self.vector)

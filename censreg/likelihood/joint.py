@@ -18,7 +18,7 @@ from censreg.outcomes.base import Outcome
 from censreg.typing import Array
 
 #: Each Metropolis step shrinks a draw's error by about the mean size of its log acceptance ratio.
-_MOST_ERROR, _MOST_STEPS = 1e-3, 8
+_MOST_ERROR, _MOST_STEPS = 1e-3, 6
 
 
 class Joint(Likelihood):

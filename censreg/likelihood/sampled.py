@@ -49,7 +49,7 @@ def _kept(likelihood: Likelihood, centre: Array, count: float) -> Callable[[Arra
                 piece = Piece(piece.rows, terms.nodes(piece.rows, rule.points), rule)
             parts.append((Kept.of(block, piece, centre), block.weights[piece.rows]))
     # An unseen tail's length varies too much for nodes that stay put.
-    carry = terms and terms.carrier(centre)
+    carry = terms.carrier(centre) if terms else None
     return lambda params: sum(float(w @ kept.log_ratios(params, carry)) for kept, w in parts)
 
 

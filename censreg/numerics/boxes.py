@@ -71,7 +71,8 @@ def approximate(
     if normal:
         _, slope, precision = _parabola(log_integrand, centre, scale, scale)
         return _normal(centre, slope, precision, scale)
-    step, moving, best, height = scale, np.ones(lower.shape[1], bool), centre, -np.inf
+    step, best = scale, centre
+    moving, height = np.ones(lower.shape[1], bool), np.full(lower.shape[1], -np.inf)
     for _ in range(_MOST_ROUNDS):
         # A law may change its form at the edge of the box, so nothing outside is looked at.
         step = np.minimum(step, 0.99 * np.minimum(centre - lower, upper - centre))
