@@ -13,6 +13,7 @@ from censreg.formula.namespace import caller_scope
 from censreg.formula.recipe import freeze
 from censreg.formula.syntax import after, term_labels
 from censreg.methods import METHODS, model_class
+from censreg.methods.advice import checked_advice
 from censreg.methods.base import Model, Problem
 from censreg.numerics.resampling import Runner
 from censreg.outcomes.base import Outcome
@@ -37,8 +38,8 @@ def ols(formula: str, data: Any, method: str | type[Model] = "auto", **options: 
     formula : str
         A patsy formula in which ``cens(...)`` stands for a censored covariate's true
         value. It is evaluated as Python code, as in statsmodels.
-    data : pandas or polars DataFrame, or dict of arrays
-        It is never changed.
+    data : data frame, or dict of arrays
+        Any that narwhals reads: pandas, polars, Arrow, or a lazy one. It is never changed.
     method : str
         How to deal with the censoring. The default rests on the model as written,
         and never on the unseen tail of X.
@@ -47,7 +48,7 @@ def ols(formula: str, data: Any, method: str | type[Model] = "auto", **options: 
     missing : {"drop", "raise"}
         What to do with a row that has a missing value.
     subset : array of bool, optional
-        The rows to use.
+        The rows to use. In a survey they are a domain, and the whole design still counts.
     random_state, n_jobs, progress
         For anything random or repeated. Results never depend on `n_jobs`.
     eval_env : mapping, optional
@@ -229,7 +230,9 @@ def build(
     if re_formula is not None:
         outcome = Mixed(design.covariates["re"].scaling, "Intercept" in term_labels(re_formula))
     design = replace(design, y=outcome.read(response))
-    return cls(Problem(recipe, design, outcome, runner, table), **own)
+    problem = Problem(recipe, design, outcome, runner, table)
+    with checked_advice(problem, cls.name):
+        return cls(problem, **own)
 
 
 def _misplaced(option: str, method: Any, outcome: Outcome) -> OptionError:

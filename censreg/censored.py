@@ -54,7 +54,7 @@ class Censored:
         """Read laboratory strings such as ``<0.5``, ``>100``, ``10-20`` and ``ND``.
 
         The keywords are those of ``cens()``: `below` gives the limit for ``ND``,
-        and ``decimal=","`` reads decimal commas.
+        ``decimal=","`` reads decimal commas, and ``thousands=","`` reads ``$25,000 to $49,999``.
         """
         # The reader builds this class, so it cannot be imported before it.
         from censreg.reading.forms import read_values

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +16,30 @@ from censreg.typing import Value
 
 
 class CensregError(ValueError):
-    """Base of every error that censreg raises on purpose."""
+    """Base of every error that censreg raises on purpose.
+
+    `instead` names methods that might serve. A model checks them against its data, and advises
+    only those that pass.
+    """
+
+    def __init__(self, cause: str, remedy: str = "", instead: Sequence[str] = ()) -> None:
+        super().__init__(cause)
+        self.cause, self.remedy, self.instead = cause, remedy, tuple(instead)
+
+    def __str__(self) -> str:
+        methods = " or ".join(map(repr, self.instead))
+        lead = "Or use" if self.remedy else "Use"
+        return " ".join(
+            filter(None, [self.cause, self.remedy, methods and f"{lead} method={methods}."])
+        )
 
 
 class DataError(CensregError):
     """The data cannot be read, or cannot support the model."""
+
+
+class MissingValueError(DataError):
+    """A value is missing where the caller asked for none to be dropped."""
 
 
 class FormulaError(CensregError):
@@ -41,9 +62,24 @@ class CensregWarning(UserWarning):
     """The fit ran, but something about it deserves a look."""
 
 
+# Python's warning filters are shared by all threads, so they are left alone.
+_SILENT = ContextVar("silent", default=False)
+
+
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """Hold back the package's warnings, in this thread only."""
+    token = _SILENT.set(True)
+    try:
+        yield
+    finally:
+        _SILENT.reset(token)
+
+
 def warn(message: str) -> None:
     """Issue a warning that points at the caller's line, however deep it arises."""
-
+    if _SILENT.get():
+        return
     package = str(Path(__file__).parent)
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(package):

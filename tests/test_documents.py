@@ -1,13 +1,11 @@
-"""The manual's examples, the quickstart and the notebooks all run."""
+"""The manual's examples and the quickstart run; CI repeats this on the oldest versions allowed."""
 
 import re
 import runpy
 from pathlib import Path
 
 import matplotlib
-import nbformat
 import pytest
-from nbclient import NotebookClient
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = re.compile(r"```python\n(.*?)```", re.DOTALL)
@@ -31,10 +29,3 @@ def test_examples(page, capsys):
 def test_quickstart(capsys):
     runpy.run_path(str(ROOT / "docs" / "examples" / "quickstart.py"))
     assert "0.4585" in capsys.readouterr().out
-
-
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda p: p.stem)
-def test_notebook(path):
-    notebook = nbformat.read(path, as_version=4)
-    NotebookClient(notebook, resources={"metadata": {"path": path.parent}}).execute()
-    assert any(cell.get("outputs") for cell in notebook.cells)

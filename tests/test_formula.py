@@ -90,7 +90,7 @@ def test_an_undeclared_entry_is_asked_for():
         ("y ~ cens(w)", {}, "which values of 'w' are censored"),
         ("y ~ cens(w, delta, 'left')", {}, "by name"),
         ("y ~ cens(w, delta, side='up')", {}, "'right', 'left'"),
-        ("y ~ cens(w, delta, limit=1)", {}, "the keywords are"),
+        ("y ~ cens(w, delta, lod=1)", {}, "the keywords are"),
         (
             "y ~ cens(w, delta) + np.log(z)",
             {},
@@ -99,7 +99,7 @@ def test_an_undeclared_entry_is_asked_for():
         ("y ~ np.log(cens(x, below=0.5))", {"method": "mle", "x_model": "normal"}, "positive law"),
         ("y ~ cens(w, delta) + z + I(2 * z)", {}, r"'I\(2 \* z\)' is constant or a combination"),
         ("cens(w, delta) ~ z", {}, "use tobit"),
-        ("g ~ cens(w, delta)", {}, "holds text"),
+        ("g ~ cens(w, delta)", {}, "plain numbers"),
         (FORMULA, {"method": "naive", "x_model": "weibull"}, "x_model= does not apply.*'mle'"),
         (FORMULA, {"method": "ml"}, "'mle'"),
         (FORMULA, {"exposure": "age"}, "exposure= is not an option"),

@@ -133,7 +133,7 @@ def test_survey_bootstrap_agrees_with_the_design_formula(data):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["HC3"], "is not one of"),
+        (["HC4"], "is not one of"),
         (["cluster"], "needs cov_kwds"),
         (["HC0", {"groups": "z"}], "does not take"),
     ],

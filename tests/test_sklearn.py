@@ -12,7 +12,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
 import censreg
@@ -96,21 +96,26 @@ def test_search_and_cross_validation(data):
     assert cross_val_score(classifier, X, labels, scoring="roc_auc", cv=3).mean() > 0.6
 
 
-def test_text_covariates_get_an_error_whose_advice_works(data):
-    X = data[["w", "delta", "z"]].assign(site=np.resize(["a", "b"], len(data)))
-    with pytest.raises(censreg.DataError, match="'site' is not numeric") as error:
-        CensoredImputer("w", "delta").fit(X)
-    first = eval(
-        str(error.value).split("first: ")[1],
-        {"ColumnTransformer": ColumnTransformer, "OneHotEncoder": OneHotEncoder},
+def test_the_imputer_takes_levels_and_gaps(data):
+    site, z = np.where(data["z"] > 0, "north", "south"), data["z"].mask(data.index < 50)
+    raw = data[["w", "delta"]].assign(site=site, z=z)
+    coded = raw.assign(site=site == "south", z=z.fillna(z.mean()), gap=z.isna())
+    imputer = CensoredImputer("w", "delta", x_model="weibull").set_output(transform="pandas")
+    expected, found = imputer.fit_transform(coded), imputer.fit_transform(raw)
+    assert_allclose(found["w"], expected["w"])
+    pd.testing.assert_frame_equal(found[["site", "z"]], raw[["site", "z"]])
+    assert np.isfinite(imputer.transform(raw.assign(site="east"))["w"]).all()
+
+
+@pytest.mark.parametrize("kind", [CensoredImputer, censreg.MultipleImputer])
+def test_keep_adds_the_imputed_column(data, kind):
+    X = data[["w", "delta", "z"]]
+    kept, plain = (
+        kind("w", "delta", keep=keep).set_output(transform="pandas").fit_transform(X, data["y"])
+        for keep in (True, False)
     )
-    assert make_pipeline(first, CensoredImputer("w", "delta")).fit_transform(X).shape == (500, 4)
-    kept = (
-        CensoredImputer("w", "delta", covariates=["z"])
-        .set_output(transform="pandas")
-        .fit_transform(X)
-    )
-    assert list(kept) == ["w", "z", "site"] and kept["w"].dtype == float
+    assert list(kept) == ["w", "delta", "z", "w_imputed"]
+    assert_allclose(kept, X.assign(new=plain["w"]))
 
 
 def test_polars_in_and_out_inside_a_column_transformer(data):
@@ -136,7 +141,8 @@ def test_the_regressor_predicts_as_the_likelihood_does(data):
     regressor = CensoredRegressor("cens(w, delta) + z", x_model="weibull").fit(data, data["y"])
     fit = censreg.ols(FORMULA, data, "mle", x_model="weibull").fit()
     assert_allclose(regressor.predict(data), fit.predict(), atol=1e-5)
-    assert_allclose(regressor.coef_, fit.params.iloc[1:], atol=1e-5)
+    slopes = pd.Series(regressor.coef_, regressor.feature_names_in_)
+    assert_allclose(slopes[slopes != 0][["w", "z"]], fit.params.iloc[1:], atol=1e-5)
 
 
 @pytest.mark.parametrize("use_outcome", [False, True])

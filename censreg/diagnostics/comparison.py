@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from censreg.diagnostics.base import Report, forest, read_problem
-from censreg.errors import CensregError, CensregWarning, OptionError, listing
+from censreg.errors import CensregError, OptionError, listing, without_warnings
 from censreg.likelihood.choice import design_law
 from censreg.methods import METHODS, model_class
 from censreg.methods.base import Problem
@@ -123,8 +122,7 @@ def compare(
         with suppress(CensregError):
             own["x_model"] = design_law("spline", problem.design)
     fits, skipped, quiet = {}, {}, replace(problem, runner=replace(problem.runner, progress=False))
-    with problem.runner.bar(len(names), "methods") as bar, warnings.catch_warnings():
-        warnings.simplefilter("ignore", CensregWarning)
+    with problem.runner.bar(len(names), "methods") as bar, without_warnings():
         for name in names:
             cls = model_class(name, problem.outcome)
             given = {k: v for k, v in own.items() if k in cls.defaults and name != "auto"}

@@ -58,9 +58,10 @@ def check_imputations(fit: Results, imputations: Any = None, number: int = 0) ->
     x, drawn = design.x[number], sets[:, number]
     known, imputed = x.recorded, drawn[:, ~x.exact]
     far = (imputed > known.max() + 2 * np.ptp(known)) | (imputed < known.min() - 2 * np.ptp(known))
+    shares = design.weights[~x.exact] / design.weights[~x.exact].sum()
     columns = {
-        "mean": imputed.mean(axis=1),
-        "sd": imputed.std(axis=1),
+        "mean": (means := imputed @ shares),
+        "sd": np.sqrt((imputed - means[:, None]) ** 2 @ shares),
         "largest": imputed.max(axis=1),
         "far outside": far.sum(axis=1),
     }

@@ -36,7 +36,7 @@ def check_censoring(fit: Results, number: int = 0) -> Check:
         [
             [
                 m.sum(),
-                m.mean(),
+                np.average(m, weights=design.weights),
                 x.recorded[m].min(),
                 x.recorded[m].max(),
                 len(np.unique(x.recorded[m])),
@@ -52,9 +52,12 @@ def check_censoring(fit: Results, number: int = 0) -> Check:
         draw_bounds(ax, shown, np.linspace(0, 100, len(shown)))
         ax.set(xlabel=plain(x.name), ylabel="Rows in order (%)")
 
-    return Check(
-        "Pattern of censoring", table, [f"{x.exact.mean():.0%} of the rows are exact."], False, draw
+    share, what = (
+        np.average(x.exact, weights=design.weights),
+        "weight lies in" if design.weighted else "rows are",
     )
+    note = f"{share:.0%} of the {what} exact{' rows' * design.weighted}."
+    return Check("Pattern of censoring", table, [note], False, draw)
 
 
 def draw_bounds(ax: Any, x: Any, heights: Array) -> None:
@@ -200,7 +203,10 @@ def check_weights(fit: Results) -> Check:
         .quantile(list(levels.values()))
         .set_axis(list(levels))
     )
-    effective, largest = weights.sum() ** 2 / (weights @ weights), weights.max() / weights.sum()
+    # What censoring costs, on top of any sampling weights.
+    sampled = design.weights[x.exact]
+    effective = len(weights) * (sampled @ weights) ** 2 / (sampled @ weights**2 * sampled.sum())
+    largest = (sampled * weights).max() / (sampled @ weights)
     flagged = bool(effective < 0.5 * len(weights) or largest > max(0.1, 10 / len(weights)))
     verdict = (
         "A few rows carry the fit: positivity is near failing. Try truncate=, or fewer covariates."

@@ -14,6 +14,7 @@ from censreg.errors import NotApplicableError
 from censreg.methods.law_check import chi_square_test
 from censreg.results.prediction import Predictor
 from censreg.results.results import Results
+from censreg.typing import Array
 
 
 def _has_plain_mean(fit: Results) -> bool:
@@ -40,23 +41,31 @@ def check_residuals(fit: Results) -> Check:
         )
     else:
         raise NotApplicableError("The residuals of this outcome need exact rows.")
-    band = np.searchsorted(np.quantile(fitted, [0.1, 0.3, 0.5, 0.7, 0.9]), fitted)
+    band = np.searchsorted(
+        np.quantile(
+            fitted, [0.1, 0.3, 0.5, 0.7, 0.9], weights=design.weights, method="inverted_cdf"
+        ),
+        fitted,
+    )
     kind = np.where(design.complete, "exact", "censored")
     frame = pd.DataFrame({"kind": kind, "band": band + 1, "fitted": fitted, "residual": residual})
     groups = frame.groupby(["kind", "band"])
-    table = groups.agg(
-        rows=("fitted", "size"),
-        fitted=("fitted", "mean"),
-        residual=("residual", "mean"),
-        std_err=("residual", "sem"),
+    inside = groups.ngroup().to_numpy()[:, None] == np.arange(groups.ngroups)
+    shares = inside * design.weights[:, None] / (design.weights @ inside)
+    table = (
+        groups.size().to_frame("rows").assign(fitted=fitted @ shares, residual=residual @ shares)
     )
-    members = groups.ngroup().to_numpy()[:, None] == np.flatnonzero(table["rows"] >= 20)
+    members = inside[:, table["rows"] >= 20]
     parts, sampling = members * (design.weights * residual)[:, None], fit.inference.sampling
     if sampling.units is not None:
         sampling = replace(
             sampling, units=sampling.units[np.isin(fit.model.design.kept, design.kept)]
         )
-    covariance = sampling.covariance(parts)
+    errors = shares * (residual[:, None] - table["residual"].to_numpy())
+    table["std_err"], covariance = (
+        np.sqrt(np.diag(sampling.covariance(errors))),
+        sampling.covariance(parts),
+    )
     if fit.x_model is None or fit.method in ("aipw", "acc", "macc", "sparcc"):
         # Such a fit does not rest on the law that predicts its censored rows.
         exact = members[design.complete].any(axis=0) | fit.biased
@@ -98,6 +107,12 @@ def check_residuals(fit: Results) -> Check:
     return Check("Residuals", labelled, [verdict, *(f"{each}." for each in tests)], flagged, draw)
 
 
+def _typical(column: pd.Series, weights: Array, numeric: bool) -> Any:
+    """The weighted median, or the weightiest level."""
+    totals = pd.Series(weights).groupby(column, observed=True).sum()
+    return (totals.cumsum() >= totals.sum() / 2).idxmax() if numeric else totals.idxmax()
+
+
 def check_curve(fit: Results, alpha: float = 0.05, points: int = 60) -> Check:
     """The prediction over X, with a pointwise band and the other variables at typical values."""
     model, recipe = fit.model, fit.model.recipe
@@ -105,7 +120,7 @@ def check_curve(fit: Results, alpha: float = 0.05, points: int = 60) -> Check:
     if fit.method == "indicator" or not model.outcome.complete_cases_valid:
         raise NotApplicableError("This fit has no single curve in X.")
     typical = {
-        alias: column.median() if recipe.levels(alias) is None else column.mode().iloc[0]
+        alias: _typical(column, design.weights, recipe.levels(alias) is None)
         for alias, column in recipe.terms.columns.items()
         if alias in recipe.reader.names
     }

@@ -22,7 +22,7 @@ from censreg.results.results import row_facts
 
 @dataclass(repr=False)
 class ReverseTest(Report):
-    """A z `statistic`, positive if high outcomes are seen sooner, and its two-sided `pvalue`."""
+    """A `statistic`, positive if high outcomes are seen sooner, and its two-sided `pvalue`."""
 
     statistic: float
     pvalue: float
@@ -103,6 +103,8 @@ def reverse_test(
         "The null hypothesis is that X adds nothing to the other covariates. The test needs "
         f"independent censoring, and that {needs}."
     )
+    if np.isfinite(df := inference.sampling.df):
+        note += f" It is adjusted for clusters and strata, and referred to t({df:.0f})."
     table = pd.DataFrame({"statistic": statistic, "pvalue": pvalue}, [x.name])
     return ReverseTest(
         "Reverse survival test",

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import re
 from dataclasses import KW_ONLY, dataclass
-from keyword import iskeyword
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,10 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d
 
 from censreg.api import build
-from censreg.errors import DataError, FormulaError, which_rows
+from censreg.errors import DataError, FormulaError, MissingValueError, which_rows
 from censreg.imputers.columns import as_table, sample_weights
 from censreg.outcomes.families import by_name
+from censreg.reading.cells import as_term
 from censreg.typing import Array, RandomState
 
 _OUTCOME = "outcome_"
@@ -57,12 +57,27 @@ class _FormulaEstimator(BaseEstimator):
         options |= {key: value for key, value in given.items() if value is not None}
         formula = f"{_OUTCOME} ~ {_expanded(self.formula, frame.columns)}"
         outcome = by_name(model).steadied(y, weights)
-        self.results_ = build(
-            outcome, formula, frame.assign(**{_OUTCOME: y}), self.method, options
-        ).fit()
-        params = self.results_.params
-        self.intercept_ = float(params.get("Intercept", 0.0))
-        self.coef_ = params.drop("Intercept", errors="ignore").to_numpy()
+        try:
+            model = build(outcome, formula, frame.assign(**{_OUTCOME: y}), self.method, options)
+        except MissingValueError as error:
+            raise DataError(f"{error.cause} Fill those in first, as with SimpleImputer.") from None
+        self.results_ = model.fit()
+        self.intercept_ = float(self.results_.params.get("Intercept", 0.0))
+        self._names = list(frame.columns)
+
+    @property
+    def coef_(self) -> Array:
+        """A coefficient for each column of X, in its order; zero for a flag or an unused one."""
+        check_is_fitted(self)
+        recipe, found = self.results_.model.recipe, dict[str, float]()
+        for name, columns in zip(recipe.terms.names, recipe.sources()):
+            if len(columns) > 1 or columns & set(found) or columns - set(self._names):
+                raise AttributeError(
+                    f"There is no one coefficient for each column of X, because of {name}. Read "
+                    "them by name from results_.params."
+                )
+            found |= dict.fromkeys(columns, self.results_.params.get(name, 0.0))
+        return np.array([found.get(name, 0.0) for name in self._names])
 
     def _mean(self, X: Any) -> Array:
         check_is_fitted(self)
@@ -85,11 +100,7 @@ def _expanded(formula: str, columns: pd.Index) -> str:
         for node in tree
         if isinstance(node, ast.Name | ast.Constant)
     }
-    rest = [
-        name if name.isidentifier() and not iskeyword(name) else f"Q({name!r})"
-        for name in columns
-        if name not in named
-    ]
+    rest = [as_term(name) for name in columns if name not in named]
     return re.sub(dot, lambda _: f"({' + '.join(rest) or '1'})", formula)
 
 
@@ -114,6 +125,8 @@ class CensoredRegressor(RegressorMixin, _FormulaEstimator):
     Attributes
     ----------
     coef_, intercept_
+        `coef_` follows the columns of X, with zero for a flag. It is absent if some column has
+        several coefficients, as a spline has, or shares one.
     results_
         The full results, with standard errors and a summary.
 

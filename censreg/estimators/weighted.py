@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass, replace
+from inspect import getfullargspec, unwrap
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn import get_config
 from sklearn.base import MetaEstimatorMixin, clone, is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
+from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
@@ -40,8 +42,9 @@ class WeightedEstimator(MetaEstimatorMixin, CensoredColumns, _Wrapper):
     Parameters
     ----------
     estimator : regressor, classifier or pipeline
-        It, or a pipeline's last step, must take `sample_weight`.
-    value, observed, censored, side, below, above, lower, upper, entry, remark, codes, decimal
+        It must take `sample_weight`, or pass it on as a pipeline or a search does. Under metadata
+        routing, those pass it to the steps that request it.
+    value, observed, censored, side, below, above, limit, lower, upper, entry, remark, codes, ...
         As for `CensoringWeighter`.
     covariates, c_model, stabilize, truncate
         As for `CensoringWeighter`; ``c_model=None`` gives plain complete cases.
@@ -71,6 +74,9 @@ class WeightedEstimator(MetaEstimatorMixin, CensoredColumns, _Wrapper):
     use_outcome: bool = False
     x_model: Any = "spline"
 
+    # Under metadata routing, weights come here without being asked for.
+    __metadata_request__fit = {"sample_weight": True}  # noqa: RUF012
+
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
         for name in ("estimator_type", "classifier_tags", "regressor_tags"):
@@ -80,13 +86,15 @@ class WeightedEstimator(MetaEstimatorMixin, CensoredColumns, _Wrapper):
         tags.target_tags.required = True
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> WeightedEstimator:
-        """Fit the weights, then the estimator."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> WeightedEstimator:
+        """Fit the weights, then the estimator, which gets any `params` for its own rows."""
         sample, y = self._read_with_target(X, y, sample_weight)
         if len(sample.x) > 1:
             raise NotApplicableError("WeightedEstimator takes one censored column.")
         (x,), covariates = sample.x, sample.covariates
-        weights = sample.weights * x.exact
+        # A penalty is weighed against the caller's own weights, whatever their unit.
+        given = 1.0 if sample_weight is None else np.asarray(sample_weight, float)[sample.rows]
+        weights = given * x.exact
         if self.c_model is not None:
             own = self._with_outcome(sample, y) if self.use_outcome else covariates
             self.weighter_ = CensoringWeighter(
@@ -94,10 +102,14 @@ class WeightedEstimator(MetaEstimatorMixin, CensoredColumns, _Wrapper):
             )
             weights *= self.weighter_.fit_bounds(x, own, sample.weights).weights(x, own.matrix)
         exact = np.flatnonzero(x.exact)
-        features = self._features(sample, sample.rows[exact], x.lower[exact])
-        self.estimator_ = clone(self.estimator).fit(
-            features, y[exact], **{_weight_keyword(self.estimator): weights[exact]}
-        )
+        rows, n = sample.rows[exact], len(sample.table)
+        params = {
+            key: _safe_indexing(v, rows) if np.shape(v)[:1] == (n,) else v
+            for key, v in params.items()
+        }
+        params[_weight_keyword(self.estimator)] = weights[exact]
+        features = self._features(sample, rows, x.lower[exact])
+        self.estimator_ = clone(self.estimator).fit(features, y[exact], **params)
         if is_classifier(self.estimator):
             self.classes_ = self.estimator_.classes_
         self.x_model_ = fit_law(
@@ -121,7 +133,10 @@ class WeightedEstimator(MetaEstimatorMixin, CensoredColumns, _Wrapper):
 
     def _averaged(self, X: Any, method: str) -> Array:
         sample = self._read(X, reset=False)
-        (x,), predict = sample.x, getattr(self.estimator_, method)
+        (x,), predict = (
+            sample.x,
+            self._votes if method == "votes" else getattr(self.estimator_, method),
+        )
         found = np.array(predict(self._features(sample, sample.rows, x.recorded)), dtype=float)
         rows = np.flatnonzero(~x.exact)
         if len(rows):
@@ -137,12 +152,17 @@ class WeightedEstimator(MetaEstimatorMixin, CensoredColumns, _Wrapper):
         """The mean prediction, or the likeliest class."""
         if not is_classifier(self.estimator):
             return self._averaged(X, "predict")
-        if hasattr(self.estimator, "predict_proba"):
-            best = self.predict_proba(X).argmax(axis=1)
-        else:
-            scores = self._averaged(X, "decision_function")
-            best = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        method = "predict_proba" if hasattr(self, "predict_proba") else "votes"
+        best = self._averaged(X, method).argmax(axis=1)
         return self.classes_[best]
+
+    def _votes(self, features: Any) -> Array:
+        return self.estimator_.predict(features)[:, None] == self.classes_
+
+    @available_if(lambda self: hasattr(self.estimator, "decision_function"))
+    def decision_function(self, X: Any) -> Array:
+        """The mean of the estimator's decision function."""
+        return self._averaged(X, "decision_function")
 
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
     def predict_proba(self, X: Any) -> Array:
@@ -158,10 +178,14 @@ class WeightedEstimator(MetaEstimatorMixin, CensoredColumns, _Wrapper):
 def _weight_keyword(estimator: Any) -> str:
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
-        return f"{name}__{_weight_keyword(last)}"
-    if not has_fit_parameter(estimator, "sample_weight"):
+        keyword = _weight_keyword(last)
+        return keyword if get_config()["enable_metadata_routing"] else f"{name}__{keyword}"
+    if has_fit_parameter(estimator, "sample_weight"):
+        return "sample_weight"
+    inner = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
+    if inner is None or getfullargspec(unwrap(estimator.fit)).varkw is None:
         raise OptionError(
             f"{type(estimator).__name__} takes no sample_weight, so it cannot be weighted. "
             "Put CensoredImputer before it in a pipeline instead."
         )
-    return "sample_weight"
+    return _weight_keyword(inner)

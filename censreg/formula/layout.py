@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import ast
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -35,6 +37,19 @@ def likely_entries(
                 if continuous and (x.recorded >= column.to_numpy()).all():
                     found.append((x.name, str(column.name)))
     return found
+
+
+def data_parts(mean: Expression, parameters: Collection[str]) -> list[Expression]:
+    """The pieces of a nonlinear mean that hold no parameter; all of it, if it is one call."""
+    tree = ast.parse(mean.code, mode="eval").body
+    if isinstance(tree, ast.Call) and ast.unparse(tree.func) == "mean":
+        return [mean]
+    pieces = (ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.BinOp))
+    return [
+        Expression(code, code)
+        for code in pieces
+        if not set(re.findall(r"\w+", code)) & set(parameters)
+    ]
 
 
 def one_row_each(groups: Array) -> Array:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import builtins
 import importlib
+import inspect
 import sys
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
@@ -40,6 +42,22 @@ class Namespace(dict[str, Any]):
                 return eval(code, {**_PATSY, **self, **columns})
         except Exception as error:
             raise FormulaError(f"Cannot evaluate {label}: {error}") from error
+
+
+@dataclass(frozen=True)
+class OnCopies:
+    """A function of the caller's, which may work in place, and so is given copies."""
+
+    function: Callable[..., Any]
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.function(
+            *map(_copied, arguments), **{k: _copied(v) for k, v in keywords.items()}
+        )
+
+
+def _copied(value: Any) -> Any:
+    return value.copy() if isinstance(value, np.ndarray | pd.Series) else value
 
 
 def _restore(modules: dict[str, str], others: dict[str, Any]) -> Namespace:
@@ -86,6 +104,19 @@ class Resolver:
             raise FormulaError(self.table.absence(name))
         return name
 
+    def column_of_frame(self, code: str, names: Collection[str]) -> str | None:
+        """The alias of code such as ``df.age``, if it reads a column of a table in scope."""
+        if any(name in self.table or name not in self.scope for name in names):
+            return None
+        used = {name: self.scope[name] for name in names}
+        if not any(hasattr(value, "columns") or np.ndim(value) == 2 for value in used.values()):
+            return None
+        value = Namespace(used).evaluate(code, {}, code)
+        if np.ndim(value) != 1 or len(value) != len(self.table):
+            return None
+        self.outside[code] = self.table.aligned(value, code)
+        return self.alias(code)
+
     def record(self, name: str) -> tuple[str, str] | None:
         """The aliases of the time and the event, if a name is a scikit-survival outcome."""
         value = None if name in self.table else self.scope.get(name)
@@ -99,6 +130,10 @@ class Resolver:
     def function(self, name: str) -> None:
         """Capture a name that the formula calls."""
         if callable(self.scope.get(name)):
-            self.namespace[name] = self.scope[name]
+            function = self.scope[name]
+            guarded = inspect.isfunction(function) and not hasattr(
+                function, "__patsy_stateful_transform__"
+            )
+            self.namespace[name] = OnCopies(function) if guarded else function
         elif name not in _PATSY and not hasattr(builtins, name):
             raise FormulaError(f"The formula calls {name}(), which is not defined. Import it.")

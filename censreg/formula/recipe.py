@@ -15,17 +15,17 @@ from censreg.formula.covariates import CovariateRecipe, default_terms
 from censreg.formula.design import Design
 from censreg.formula.implied import Implied
 from censreg.formula.known import with_known_rows, within_bounds
-from censreg.formula.layout import by_subject, countdown_advice, likely_entries
+from censreg.formula.layout import by_subject, countdown_advice, data_parts, likely_entries
 from censreg.formula.namespace import Resolver
 from censreg.formula.nonlinear import NonlinearMean
 from censreg.formula.response import Response, read_response
-from censreg.formula.rows import RowReader, Rows
+from censreg.formula.rows import RowReader, Rows, quoting_bad_cells
 from censreg.formula.syntax import CensCall, Parser, Term, holds_x, true_name
 from censreg.formula.terms import FrozenOn, Terms, require_finite
 from censreg.formula.varying import VaryingColumns
 from censreg.numerics.scaling import Scaling
 from censreg.reading.cells import read_numbers
-from censreg.reading.plausibility import warn_of_piles
+from censreg.reading.plausibility import warn_of_like_levels, warn_of_piles
 from censreg.reading.table import Table
 from censreg.reading.weights import read_weights, weight_unit
 from censreg.typing import Array
@@ -46,8 +46,8 @@ class Recipe:
     terms: Terms
     scaling: Scaling
     covariates: dict[str, CovariateRecipe]
-    #: For each per-row option given, its column's name, or None if it was an array.
-    options: dict[str, str | None]
+    #: For each per-row option given, its column's name or its one value; None if it was an array.
+    options: dict[str, str | float | None]
     #: The length of the caller's data, and how many rows were dropped, by cause.
     n_given: int
     n_dropped: int
@@ -63,6 +63,8 @@ class Recipe:
     countdown: str | None = None
     #: Whether the terms depend on X alone, so that its bounds can settle them.
     settled_by_bounds: bool = True
+    #: The labels of `groups`, in the order of their numbers.
+    subjects: Any = ()
 
     def read(self, data: Any, **options: Any) -> Rows:
         """New rows, which need no outcome. Rows with a gap are left out."""
@@ -76,8 +78,8 @@ class Recipe:
         all_terms = self._all_terms(["x"])
         for terms in all_terms:
             terms.require_row_wise([f for f in terms.factors if not f.true_values])
-        aliases = {a: None for terms in all_terms for f in terms.factors for a in f.columns}
-        return self.reader.read(table, aliases, self.calls, extras)
+        factors = [factor for terms in all_terms for factor in terms.factors]
+        return self.reader.read(table, factors, self.calls, extras)
 
     def levels(self, alias: str) -> list[Any] | None:
         """The levels of a column that enters as categories."""
@@ -85,6 +87,19 @@ class Recipe:
         coded = any(terms.is_categorical(f) and f.columns == [alias] for f in terms.factors)
         few = column.dtype.kind not in "if" or (coded and column.nunique() <= 50)
         return list(pd.factorize(column, sort=True)[1]) if few else None
+
+    def column_of(self, number: int) -> Any:
+        """The column that holds a censored covariate's value or lower bound; else its call."""
+        keywords = dict((call := self.calls[number]).keywords)
+        return self.reader.names.get((keywords.get("value") or keywords["lower"]).code, call.label)
+
+    def sources(self) -> list[set[Any]]:
+        """For each column of the design, the columns of the data that it is made from."""
+        return [
+            {self.reader.names[alias] for piece in pieces for alias in piece.factor.columns}
+            | {self.column_of(j) for piece in pieces for j in piece.factor.true_values}
+            for pieces in self.terms.pieces
+        ]
 
     def with_columns(self, design: Design, columns: Mapping[str, Any]) -> Design:
         """A design whose terms are evaluated on other values of the observed columns."""
@@ -207,7 +222,7 @@ def freeze(
         weightless = wanted & (read_weights(options["weights"], table.index) == 0)
     rows = reader.read(
         table,
-        {alias: None for factor in (*plain_outcome, *factors) for alias in factor.columns},
+        [*plain_outcome, *factors],
         calls + censored_outcome,
         options,
         outside=resolver.outside,
@@ -218,6 +233,8 @@ def freeze(
     x = rows.censored[: len(calls)]
     for column in x:
         warn_of_piles(column)
+    for key in set(_LABEL_OPTIONS) & set(rows.extras):
+        warn_of_like_levels(f"{key}=", rows.extras[key].unique())
     extras = _read_extras(rows)
     groups = extras.get("groups")
     shared = by_subject(x, groups)
@@ -237,7 +254,11 @@ def freeze(
         for j in {j for term in group for f in term for j in f.true_values if "(" in f.code}:
             possible[true_name(j)] = within_bounds(x[j], np.array([0.5]))[0]
         columns = used or {"rows": rows.kept}
-        return Terms(group, resolver.namespace, columns, first, FrozenOn(possible))
+        with quoting_bad_cells(group, rows):
+            found = Terms(group, resolver.namespace, columns, first, FrozenOn(possible))
+        for factor in found.factors:
+            warn_of_like_levels(factor.label, found.levels(factor) or ())
+        return found
 
     main = frozen(terms, int(not intercept))
     main.require_row_wise([factor for factor in main.factors if factor.true_values])
@@ -283,17 +304,20 @@ def freeze(
         main,
         scaling,
         recipes,
-        {key: value if isinstance(value, str) else None for key, value in given.items()},
+        {key: value if np.ndim(value) == 0 else None for key, value in given.items()},
         len(table),
         int(wanted.sum()) - len(rows.kept),
         rows.gaps | ({"a weight above zero": int(weightless.sum())} if weightless.any() else {}),
         response.name,
-        likely_entries([mean.expression] if mean else main.factors, calls, rows),
+        likely_entries(
+            data_parts(mean.expression, mean.start) if mean else main.factors, calls, rows
+        ),
         mean,
         strata,
         implied,
         advice,
         settled_by_bounds,
+        () if groups is None else np.asarray(pd.factorize(rows.extras["groups"], sort=True)[1]),
     )
     design = recipe.assemble(rows, raw, whole, added, extras, list(formulas), per_subject)
     if mean is not None:

@@ -10,7 +10,7 @@ import numpy as np
 from censreg.censored import Censored
 from censreg.errors import DataError, FormulaError, listing, which_rows
 from censreg.formula.namespace import Namespace
-from censreg.formula.rows import Rows
+from censreg.formula.rows import Rows, quoting_bad_cells
 from censreg.formula.syntax import CensCall, Expression
 from censreg.formula.terms import require_finite
 from censreg.reading.cells import read_numbers
@@ -59,23 +59,22 @@ def read_response(
         return Response(outcome.label, rows.labels, [], y)
     columns = []
     for piece in outcome:
-        value = namespace.evaluate(piece.code, rows.columns, piece.label)
+        with quoting_bad_cells([] if piece.code in rows.columns else [(piece,)], rows):
+            value = namespace.evaluate(piece.code, rows.columns, piece.label)
         if np.shape(value) != (len(rows.kept),):
             raise FormulaError(f"The outcome {piece.label} must be one column of the data.")
         column = as_series(value, piece.label)
         try:
             columns.append(read_numbers(column, rows.labels).copy())
-        except DataError:
+        except DataError as error:
             if not is_text(column):
                 raise
             levels = column.unique()
             advice = (
-                f"write I({piece.label} == {listing(levels[:1])}) to say which value is the event"
+                f"To say which value is the event, write I({piece.label} == {listing(levels[:1])})."
                 if len(levels) == 2
-                else "convert it to numbers, or use tobit with cens() for results such as <0.5"
+                else "For results such as <0.5, use tobit with cens()."
             )
-            raise DataError(
-                f"The outcome {piece.label} holds text ({listing(levels)}); {advice}."
-            ) from None
+            raise DataError(f"The outcome {error} {advice}") from None
         require_finite(columns[-1], f"The outcome {piece.label}", rows.labels)
     return Response(" + ".join(piece.label for piece in outcome), rows.labels, columns)

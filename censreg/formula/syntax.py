@@ -143,6 +143,16 @@ class _Rewriter(ast.NodeTransformer):
     def __init__(self, parser: Parser, bound: set[str]) -> None:
         self.parser, self.resolver, self.bound = parser, parser.resolver, bound
 
+    def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
+            names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+            plain_call = isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
+            if not (plain_call or names & self.bound) and (
+                alias := self.resolver.column_of_frame(ast.unparse(node), names)
+            ):
+                return ast.Name(alias)
+        return super().visit(node)
+
     def visit_Call(self, node: ast.Call) -> ast.AST:
         if _is_cens(node):
             return ast.Name(true_name(self.parser.number(node)))

@@ -60,8 +60,6 @@ class _Factor(patsy.EvalFactor):
             return value
         # Given categories, patsy reads the levels at once instead of looping over rows.
         cells = pd.Categorical(cells)
-        if not boxed:
-            _refuse_numbers_as_text(self.name(), cells.categories)
         if len(cells.categories) > MAX_COLUMNS:
             raise DataError(
                 f"{self.name()} has {len(cells.categories):,} categories, and the limit is "
@@ -98,18 +96,6 @@ class _Factor(patsy.EvalFactor):
                     "can lie. Use cr(..., df=4, constraints='center'), which continues as a line."
                 ) from None
             raise FormulaError(f"Cannot evaluate {self.name()}: {cause}") from cause
-
-
-def _refuse_numbers_as_text(name: str, levels: pd.Index) -> None:
-    if pd.api.types.is_numeric_dtype(levels):
-        return
-    numeric = levels.astype(str).str.fullmatch(r"[-+<>= ]*[0-9][0-9., ]*(?:[eE][-+]?[0-9]+)?")
-    if numeric.mean() > 0.5:
-        raise DataError(
-            f"{name} holds numbers stored as text ({listing(levels[np.argsort(numeric)])}), which "
-            f"would each become a category. Convert it with pandas.to_numeric, write cens({name}) "
-            f"if it holds results such as <0.5, or write C({name}) if categories are meant."
-        )
 
 
 @dataclass(frozen=True)
@@ -152,6 +138,8 @@ class Terms:
             raise FormulaError(f"The terms cannot be coded: {error.message}") from error
         self.has_baseline = bool(first)
         self.names = tuple(info.column_names[first:])
+        #: The names of each term's columns.
+        self.by_term = {term: info.column_names[own] for term, own in info.term_name_slices.items()}
         self._infos = {factor.expression: found for factor, found in info.factor_infos.items()}
         self.pieces = [
             # In an interaction, patsy runs through the first factor's columns fastest.

@@ -118,8 +118,9 @@ class Calibration:
         if len(design) * count * (count + NODES) > MAX_CELLS:
             most = MAX_CELLS // (count * (count + NODES))
             raise DataError(
-                f"With {count} censored covariates, method='tail_free' takes up to {most:,} rows. "
-                "Use fewer of them, or method='complete_case'."
+                f"With {count} censored covariates, method='tail_free' takes up to {most:,} rows.",
+                "Use fewer of them.",
+                ["complete_case"],
             )
         self.parts: list[_Covariate] = []
         with np.errstate(all="ignore"):

@@ -37,10 +37,10 @@ class Clock:
         if x.side is None or (side not in (None, x.side) and not x.exact.all()):
             raise NotApplicableError(
                 f"{user} needs censoring on one side only, but {x.name} has "
-                "{left} left-, {right} right- and {interval} interval-censored rows. ".format(
+                "{left} left-, {right} right- and {interval} interval-censored rows.".format(
                     **x.counts()
-                )
-                + "Use method='complete_case', 'mle' or 'mi'."
+                ),
+                instead=["auto", "complete_case", "mle", "mi"],
             )
         return cls(x, 1 if (side or x.side) == "right" else -1)
 
@@ -97,7 +97,8 @@ class Clock:
         if self.fixed:
             raise NotApplicableError(
                 f"method={method!r} needs random censoring, but {self.x.name} is censored only at "
-                "fixed limits. Use method='complete_case', or 'mle' with a law for X."
+                "fixed limits.",
+                instead=["auto", "complete_case", "mle"],
             )
 
 

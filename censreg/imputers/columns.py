@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
@@ -13,17 +12,18 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from censreg.censored import Censored
-from censreg.errors import DataError, OptionError, listing, which_rows
+from censreg.errors import DataError, OptionError, listing
 from censreg.formula.design import Covariates
+from censreg.imputers.coding import Coding
 from censreg.numerics.scaling import independent_columns
 from censreg.reading.forms import COLUMN_KEYWORDS, SETTING_KEYWORDS, read_censored
 from censreg.reading.plausibility import warn_of_piles
-from censreg.reading.table import Table, is_text, tidy
+from censreg.reading.table import Table
 from censreg.reading.weights import read_weights, weight_unit
 from censreg.typing import Array
 
 #: A number given for one of these is a limit, not a column's position.
-_LIMITS = ("below", "above")
+_LIMITS = ("below", "above", "limit")
 #: Columns that say nothing more once the value is filled in.
 _SPENT = ("observed", "censored", "remark", "upper")
 
@@ -84,6 +84,8 @@ class CensoredColumns(BaseEstimator):
     remark: Any = None
     codes: Any = None
     decimal: Any = None
+    thousands: Any = None
+    limit: Any = None
     covariates: Any = None
 
     if TYPE_CHECKING:
@@ -99,8 +101,14 @@ class CensoredColumns(BaseEstimator):
         if reset:
             self._locate(table)
         x = [self._censored(table, number, reset) for number in range(len(self._forms))]
-        raw = self._covariate_matrix(table)
         weights = sample_weights(sample_weight, len(table))
+        columns = [table.column(table.names[j]) for j in self._covariates]
+        if reset:
+            self._codings = [Coding.of(column, weights, table.index) for column in columns]
+        parts = [
+            part for own, c in zip(self._codings, columns) for part in own.apply(c, table.index)
+        ]
+        raw = np.reshape(parts, (len(parts), len(table))).T
         if not reset:
             full = np.column_stack([np.ones(len(raw)), raw])[:, self._independent]
             return Sample(
@@ -114,7 +122,7 @@ class CensoredColumns(BaseEstimator):
         if len(rows) < 2:
             raise DataError("X has 1 sample, and a law cannot be fitted to fewer than 2.")
         covariates = Covariates.of(
-            raw[rows], [str(table.names[j]) for j in self._covariates], weights[rows]
+            raw[rows], [name for own in self._codings for name in own.names], weights[rows]
         )
         self._independent = np.flatnonzero(independent_columns(covariates.matrix))
         covariates = covariates.select(self._independent)
@@ -185,31 +193,6 @@ class CensoredColumns(BaseEstimator):
             )
         return x
 
-    def _covariate_matrix(self, table: Table) -> Array:
-        matrix = np.empty((len(table), len(self._covariates)), order="F")
-        for target, j in zip(matrix.T, self._covariates):
-            name = table.names[j]
-            column = tidy(table.column(name))
-            if is_text(column) or column.dtype.kind in "mM":
-                raise _unusable(name, "is not numeric", "OneHotEncoder(sparse_output=False)")
-            target[:] = column.to_numpy(dtype=float, na_value=np.nan)
-            if not np.isfinite(target).all():
-                where = which_rows(~np.isfinite(target), table.index)
-                raise _unusable(name, f"is NaN or infinite in {where}", "SimpleImputer()")
-        return matrix
-
-    def _completed(self, table: Table, values: Sequence[Array]) -> Any:
-        """The input with each censored column filled in, and its flag or upper bound gone."""
-        filled = dict(zip(self._filled, values))
-        columns = {
-            j: filled[j] if j in filled else table.column(table.names[j]) for j in self._kept
-        }
-        if all(isinstance(c.dtype, np.dtype) and c.dtype.kind in "biuf" for c in columns.values()):
-            return np.array([np.asarray(column) for column in columns.values()], dtype=float).T
-        # An array would turn every column into objects for the sake of one.
-        frame = pd.DataFrame({table.names[j]: column for j, column in columns.items()})
-        return frame.set_axis(table.index)
-
     def _input_names(self, input_features: Any) -> Array:
         """The names of the input's columns, checked as scikit-learn's transformers check them."""
         check_is_fitted(self)
@@ -249,11 +232,3 @@ def _position(table: Table, label: Any, keyword: str) -> int:
     if label not in table:
         raise DataError(table.absence(label))
     return table.names.index(label)
-
-
-def _unusable(name: Any, problem: str, step: str) -> DataError:
-    return DataError(
-        f"The covariate {name!r} {problem}. Leave it out with covariates=[...], or put this step "
-        f"first: ColumnTransformer([('prepare', {step}, [{name!r}])], remainder='passthrough', "
-        "verbose_feature_names_out=False).set_output(transform='pandas')"
-    )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import TransformerMixin
 
 from censreg.censored import Censored
@@ -24,6 +25,7 @@ from censreg.likelihood.fitted_law import fit_law
 from censreg.likelihood.model import one_for_each
 from censreg.likelihood.several import fit_chain
 from censreg.numerics.progress import counting
+from censreg.reading.table import Table
 from censreg.typing import Array
 
 #: No imputed value lies further past the data than this many times their range.
@@ -52,8 +54,11 @@ def has_density(law: Any, x: Censored) -> bool:
     return isinstance(law, Law) or (isinstance(law, str) and law in NAMED)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Filler(TransformerMixin, CensoredColumns):
     """What the imputers share: the shape of their output, and a limit on its size."""
+
+    keep: bool = False
 
     def _note_ranges(self, x: Sequence[Censored]) -> None:
         ends = (np.append(column.lower, column.upper) for column in x)
@@ -70,11 +75,37 @@ class Filler(TransformerMixin, CensoredColumns):
         return found
 
     def _filled_in(self, sample: Sample, values: Sequence[Array]) -> Any:
-        return self._completed(sample.table, self._within_reach(sample.x, values))
+        frame = self._with_values(sample.table, self._within_reach(sample.x, values))
+        # An array would turn every column into objects for the sake of one.
+        numeric = all(
+            isinstance(c.dtype, np.dtype) and c.dtype.kind in "biuf" for c in frame.values()
+        )
+        if numeric:
+            return np.array([np.asarray(column) for column in frame.values()], dtype=float).T
+        return pd.DataFrame(frame).set_axis(sample.table.index)
+
+    def _with_values(self, table: Table, values: Sequence[Array]) -> dict[Any, Any]:
+        """The columns of the output."""
+        kept = table.names if self.keep else [table.names[j] for j in self._kept]
+        filled = dict(zip(self._targets(table.names), values))
+        return {
+            name: filled[name] if name in filled else table.column(name) for name in kept
+        } | filled
+
+    def _targets(self, names: Sequence[Any]) -> list[Any]:
+        """The columns that hold the imputed values."""
+        require_choice("keep", self.keep, (False, True))
+        found = [f"{names[j]}_imputed" if self.keep else names[j] for j in self._filled]
+        if self.keep and (taken := set(found) & set(names)):
+            raise DataError(
+                f"keep=True would add {listing(taken)}, which X already has. Rename that."
+            )
+        return found
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """The input's names, less each flag or upper bound."""
-        return self._input_names(input_features)[self._kept]
+        """The input's names less each flag or upper bound; with `keep`, those and the new ones."""
+        names = self._input_names(input_features)
+        return np.append(names, self._targets(list(names))) if self.keep else names[self._kept]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -88,11 +119,14 @@ class CensoredImputer(Filler):
 
     Parameters
     ----------
-    value, observed, censored, side, below, above, lower, upper, entry, remark, codes, decimal
+    value, observed, censored, side, below, above, limit, lower, upper, entry, remark, codes, ...
         The keywords of ``cens()``, with columns named by label or position, or a list of
         them for several censored columns. A number as `below` or `above` is the limit itself.
     covariates : list, optional
-        The law's covariates; by default, every other column.
+        The law's covariates; by default, every other column. They may be categorical or have
+        missing values, and are passed on as they are.
+    keep : bool
+        Keep every column, and add the imputed ones at the end, named as in ``w_imputed``.
     x_model : str, law, estimator, or a list with one for each censored column
         Any law of `censreg.ols`; "kernel", "index", "quantile" or "condis"; a
         scikit-survival estimator; or a scikit-learn regressor, for CondiS-X. Several columns

@@ -43,10 +43,12 @@ class MultipleImputer(Filler):
 
     Parameters
     ----------
-    value, observed, censored, side, below, above, lower, upper, entry, remark, codes, decimal
+    value, observed, censored, side, below, above, limit, lower, upper, entry, remark, codes, ...
         As for `CensoredImputer`.
     covariates : list, optional
         The covariates of the law and of the outcome; by default, every other column.
+    keep : bool
+        As for `CensoredImputer`.
     x_model : str or law, or a list of them
     model : str or statsmodels family
         "ols", "logit", "probit", "poisson", "negativebinomial", or a `glm` family.
@@ -95,18 +97,17 @@ class MultipleImputer(Filler):
         self.imputations_: Array = np.array(
             [self._within_reach(sample.x, d) for d in self.imputations_]
         )
-        columns: dict[str, Any] = {
-            sample.table.names[j]: sample.table.column(sample.table.names[j]) for j in self._kept
-        }
-        self._training = pd.DataFrame(columns).set_axis(sample.table.index).take(sample.rows)
-        self._targets = [sample.table.names[j] for j in self._filled]
+        table = sample.table
+        columns = self._with_values(table, [np.zeros(len(table))] * len(sample.x))
+        self._training = pd.DataFrame(columns).set_axis(table.index).take(sample.rows)
+        self._drawn = self._targets(table.names)
         return self
 
     def completed_data(self) -> list[pd.DataFrame]:
         """The training rows that have a weight, with each set of draws filled in."""
         check_is_fitted(self)
         return [
-            completed_frame(self._training, self._targets, values) for values in self.imputations_
+            completed_frame(self._training, self._drawn, values) for values in self.imputations_
         ]
 
     def transform(self, X: Any) -> Any:

@@ -27,7 +27,7 @@ class CensoringWeighter(TransformerMixin, CensoredColumns):
 
     Parameters
     ----------
-    value, observed, censored, side, below, above, lower, upper, entry, remark, codes, decimal
+    value, observed, censored, side, below, above, limit, lower, upper, entry, remark, codes, ...
         The keywords of ``cens()``, with columns named by label or position. A number
         given as `below` or `above` is the limit itself.
     covariates : list, optional

@@ -108,7 +108,9 @@ def choose_chain(
     if len(x) > MAX_COVARIATES:
         raise DataError(
             f"There are {len(x)} censored covariates, and a joint law takes up to "
-            f"{MAX_COVARIATES}. Use fewer, or method='complete_case'."
+            f"{MAX_COVARIATES}.",
+            "Use fewer.",
+            ["auto", "complete_case"],
         )
     chosen, scalings, starts, filled, moments = [], [], [], [], []
     for wanted, column, known in zip(laws, x, positive):
@@ -205,7 +207,9 @@ class ChainTerms:
         if open_count[weights != 0].sum() * 32 * effort * len(lower) > 4 * MAX_STORED:
             raise DataError(
                 "These rows and censored covariates need more memory for their integrals than the "
-                "limit of 1.6 GB. Use fewer of either, or method='complete_case'."
+                "limit of 1.6 GB.",
+                "Use fewer of either.",
+                ["auto", "complete_case"],
             )
         axes, shape = self.chain.axes(params[self.start :]), max(self.chain.shape, shape)
         log_integrand = partial(joint_log_density, factors, params)

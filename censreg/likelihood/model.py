@@ -16,9 +16,16 @@ from censreg.likelihood.chain import Chain, FittedChain, choose_chain
 from censreg.likelihood.choice import design_law
 from censreg.likelihood.fitted_law import FittedLaw, fit_law
 from censreg.likelihood.joint import Joint
-from censreg.likelihood.search import JointFit, fit_joint, fit_two_stage, usable_complete_cases
+from censreg.likelihood.search import (
+    JointFit,
+    fit_joint,
+    fit_two_stage,
+    joint_start,
+    usable_complete_cases,
+)
 from censreg.likelihood.several import Several, fit_chain
 from censreg.numerics.louis import Likelihood
+from censreg.numerics.newton import Search
 from censreg.numerics.sandwich import Sampling
 from censreg.outcomes.base import OrdinaryFit, Outcome
 from censreg.typing import Array
@@ -87,6 +94,7 @@ class JointModel:
         stages: int = 1,
         em: bool = False,
         start: Array | None = None,
+        most_steps: int = Search.most_steps,
     ) -> JointFit:
         """Find the maximum; the complete-case fit, if given, is a place to start."""
         outcome, design, law = self.outcome, self.design, self.law
@@ -97,12 +105,19 @@ class JointModel:
                 raise OptionError(
                     "With several censored covariates, leave out stages and algorithm."
                 )
-            if start is None:
-                start = np.concatenate([outcome.fit(design.filled(self._filled)).params, law.start])
-            return Several.joint(outcome, design, law).maximum(start, self.n_outcome)
+            start = self.start(complete) if start is None else start
+            return Several.joint(outcome, design, law).maximum(start, self.n_outcome, most_steps)
         if stages == 2:
             return fit_two_stage(outcome, design, law, complete, em)
-        return fit_joint(outcome, design, law, complete, em, start)
+        return fit_joint(outcome, design, law, complete, em, start, most_steps=most_steps)
+
+    def start(self, complete: OrdinaryFit | None) -> Array:
+        """Where a search begins by default."""
+        outcome, design, law = self.outcome, self.design, self.law
+        if isinstance(law, Chain):
+            return np.concatenate([outcome.fit(design.filled(self._filled)).params, law.start])
+        usable = complete if complete is not None and complete.outcome is outcome else None
+        return joint_start(outcome, design, law, Joint(outcome, design, law), usable)
 
     def integrator(self) -> Joint | Several:
         """What integrates over the censored values, and can draw them."""

@@ -23,7 +23,14 @@ from censreg.likelihood.law_terms import LawTerms
 from censreg.numerics.factors import Warp
 from censreg.numerics.kept_nodes import keeping_nodes
 from censreg.numerics.louis import Evaluation, Likelihood
-from censreg.numerics.newton import Maximum, NoMaximumError, Surface, inverse_information, maximize
+from censreg.numerics.newton import (
+    Maximum,
+    NoMaximumError,
+    Search,
+    Surface,
+    inverse_information,
+    maximize,
+)
 from censreg.numerics.quadrature import CAREFUL
 from censreg.numerics.sandwich import group_means
 from censreg.numerics.scaling import independent_columns
@@ -97,10 +104,12 @@ def first_parameters(likelihood: Likelihood, rest: Array) -> Callable[..., _Part
     return restricted
 
 
-def complete_case_fit(outcome: Outcome, design: Design) -> OrdinaryFit:
+def complete_case_fit(
+    outcome: Outcome, design: Design, search: Search | None = None
+) -> OrdinaryFit:
     """The ordinary fit to the rows that are exact in every covariate."""
     name = "rows" if design.complete.all() else "exact rows"
-    return outcome.fit(design, design.weights * design.complete, rows_name=name)
+    return outcome.fit(design, design.weights * design.complete, rows_name=name, search=search)
 
 
 def usable_complete_cases(outcome: Outcome, design: Design) -> OrdinaryFit | None:
@@ -132,6 +141,7 @@ def fit_joint(
     em: bool = False,
     start: Array | None = None,
     tolerance: float = 1e-6,
+    most_steps: int = Search.most_steps,
 ) -> JointFit:
     """Maximise over the outcome's and the law's parameters together."""
     require_information(design.x[0])
@@ -142,19 +152,23 @@ def fit_joint(
         # A subsample may have no maximum, and then only all rows will do.
         with suppress(CensregError):
             return JointFit.at(_by_subsample(outcome, design, law, joint), joint, joint.n_outcome)
-    start, steps = _start(outcome, design, law, joint, complete) if start is None else start, 0
+    start, steps = joint_start(outcome, design, law, joint, complete) if start is None else start, 0
     if em:
         start, steps = _em(joint, start)
     if law.accuracy is not None:
         try:
-            found = maximize(_searched(joint), start, tolerance, _SHORT_SEARCH, joint.penalty)
+            found = maximize(
+                _searched(joint), start, tolerance, min(_SHORT_SEARCH, most_steps), joint.penalty
+            )
             return JointFit.at(found, joint, joint.n_outcome, steps)
         except NoMaximumError as error:
             # In a very long tail, a law's short rule is too noisy for the search to settle.
             joint = Joint(outcome, design, law, CAREFUL)
             start, tolerance = start if error.reached is None else error.reached, _WITHIN_NOISE
     try:
-        found = maximize(joint, start, tolerance, 100, joint.penalty, law.accuracy is not None)
+        found = maximize(
+            joint, start, tolerance, most_steps, joint.penalty, law.accuracy is not None
+        )
     except NoMaximumError as error:
         raise _explain(error, outcome, design, law) from None
     return JointFit.at(found, joint, joint.n_outcome, steps)
@@ -235,7 +249,7 @@ def _by_subsample(outcome: Outcome, design: Design, law: Law, joint: Joint) -> M
         counts = np.bincount(rows, drawn / design.weights[rows], len(design))
     small = design.reweighted(counts)
     part = Joint(outcome, small, law)
-    start = _start(outcome, small, law, part, usable_complete_cases(outcome, small))
+    start = joint_start(outcome, small, law, part, usable_complete_cases(outcome, small))
     return maximize_many(joint, _searched(part), start, _searched(joint))
 
 
@@ -244,9 +258,10 @@ def _searched(joint: Joint) -> Likelihood:
     return joint if joint.terms.law.accuracy is None else keeping_nodes(joint)
 
 
-def _start(
+def joint_start(
     outcome: Outcome, design: Design, law: Law, joint: Joint, complete: OrdinaryFit | None
 ) -> Array:
+    """Rough values of the outcome's parameters, then of the law's."""
     x, covariates = design.x[0], design.covariates["x"]
     try:
         law_start = fit_law(law, x, covariates, design.law_weights, tolerance=3.0).vector

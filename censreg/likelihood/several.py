@@ -19,7 +19,8 @@ from censreg.numerics.newton import Maximum, NoMaximumError, maximize
 from censreg.outcomes.base import Outcome
 from censreg.typing import Array
 
-_MOST_EFFORT = 64
+#: How many times its first effort a rule may take, and how many steps a search on one rule.
+_MOST_EFFORT, _MOST_STEPS = 64, 30
 #: In standard errors. A flexible law's integrals are too rough for a shorter step to mean much.
 _LAST_STEP = 0.3
 
@@ -67,7 +68,7 @@ class Several:
         """One draw of each censored value, given the bounds, covariates and outcome."""
         return self.terms.draw(params, rng, self.factors, self.shape)
 
-    def maximum(self, params: Array, n_outcome: int) -> JointFit:
+    def maximum(self, params: Array, n_outcome: int, most_steps: int = _MOST_STEPS) -> JointFit:
         """Maximise on few nodes, then on more of them, until that no longer moves the answer."""
         exact = self.shape is Shape.NORMAL and not self.sampled
         # The shift is mostly the error of the coarser rule; the finer one's is a fraction of it.
@@ -78,7 +79,7 @@ class Several:
         for _ in range(25):
             likelihood = self.adapted(params, effort)
             try:
-                found = self._climb(likelihood, params, effort, exact)
+                found = self._climb(likelihood, params, effort, exact, min(most_steps, _MOST_STEPS))
                 fit = JointFit.at(found, likelihood, n_outcome, steps)
                 assert fit.covariance is not None
                 shifts = np.abs(fit.params - params) / np.sqrt(np.diag(fit.covariance))
@@ -110,7 +111,7 @@ class Several:
             return params if error.reached is None else error.reached
 
     def _climb(
-        self, laid: Likelihood, start: Array, effort: int, exact: bool
+        self, laid: Likelihood, start: Array, effort: int, exact: bool, steps: int
     ) -> Maximum[Evaluation]:
         """The maximum on nodes of some effort, which are already `laid` at the start."""
         # Gauss's few nodes suit only the law that they were laid for. Others must stay put, since
@@ -123,9 +124,9 @@ class Several:
             )
 
         if self.terms.chain.flexible:
-            return maximize(evaluate, start, _LAST_STEP, 30, self.penalty, by_step=True)
+            return maximize(evaluate, start, _LAST_STEP, steps, self.penalty, by_step=True)
         tolerance = 0.2 if effort == 1 else 1e-5 if exact else 1e-3
-        return maximize(evaluate, start, tolerance, 30, self.penalty)
+        return maximize(evaluate, start, tolerance, steps, self.penalty)
 
     def _require_no_spikes(self, params: Array, value: float, effort: int) -> None:
         """A flexible law can grow spikes on fixed nodes, which fresh ones expose."""

@@ -25,7 +25,9 @@ class ACE(Model):
 
     def check_data(self) -> None:
         if not isinstance(self.outcome, Mixed):
-            raise NotApplicableError("method='ace' needs repeated visits, and mixedlm. Use 'auto'.")
+            raise NotApplicableError(
+                "method='ace' needs repeated visits, and mixedlm.", instead=["auto"]
+            )
         self._slopes(self.design)
 
     def _slopes(self, design: Design) -> Array:
@@ -37,8 +39,8 @@ class ACE(Model):
         )
         if not np.allclose(first + last, 2 * middle, atol=1e-7):
             raise NotApplicableError(
-                "method='ace' needs X to enter linearly, as in I(age - cens(...)). For a curve, "
-                "use method='mle' or 'auto'."
+                "method='ace' needs X to enter linearly, as in I(age - cens(...)).",
+                instead=["auto", "mle"],
             )
         return (last - first).T
 
@@ -62,7 +64,8 @@ class ACE(Model):
         if not len(kept):
             raise NotApplicableError(
                 "The random effects absorb every term, so method='ace' has nothing to estimate. It "
-                "needs a term that varies within subjects and has no random slope. Use 'mle'."
+                "needs a term that varies within subjects and has no random slope.",
+                instead=["mle"],
             )
         bread = (vectors[:, ~null] / values[~null]) @ vectors[:, ~null].T
         params = bread @ (exog.T @ (weights * y))

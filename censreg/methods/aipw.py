@@ -223,7 +223,9 @@ class MACC(AIPW):
         if self.design.covariates["c"].holds_outcome:
             raise NotApplicableError(
                 f"method={self.name!r} starts from complete cases, which are biased if censoring "
-                "depends on the outcome. Leave it out of c_formula, or use method='aipw'."
+                "depends on the outcome.",
+                "Leave it out of c_formula.",
+                ["aipw"],
             )
 
     def base(self, design: Design, weighter: CensoringWeighter) -> tuple[Estimate, OrdinaryFit]:

@@ -72,7 +72,9 @@ def require_free_of_outcome(design: Design, method: str) -> None:
     if design.covariates["c"].holds_outcome:
         raise OptionError(
             f"method={method!r} rests on censoring being unrelated to the outcome, so c_formula "
-            "must not name it. Use method='ipw' or 'aipw' if it is related."
+            "must not name it.",
+            "Leave it out.",
+            ["ipw", "aipw"],
         )
 
 

@@ -96,13 +96,15 @@ class Auto(Model):
         self.chosen, self.because = rule.method, rule.because
         cls = model_class(self.chosen)
         for option in set(options) - set(cls.defaults):
-            remedy = "method='ipw'" if option == "c_formula" else "method='mle'"
             raise OptionError(
                 f"{option}= does not apply: method='auto' runs {cls.name!r} on these data, which "
-                f"has no use for it. Remove it, or name {remedy}."
+                "has no use for it.",
+                "Remove it.",
+                ["ipw" if option == "c_formula" else "mle"],
             )
         #: The likelihood, if the rule calls for it.
         self.likelihood = cls(problem, **options) if cls.name == "mle" else None
+        self.maximises = self.likelihood is not None
         super().__init__(self.likelihood.problem if self.likelihood else problem, **options)
 
     def place_knots(self) -> None:

@@ -12,13 +12,15 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from censreg.errors import NotApplicableError, OptionError
+from censreg.errors import NotApplicableError, OptionError, require_count
 from censreg.formula.design import Design
 from censreg.formula.recipe import Recipe
 from censreg.likelihood.model import fit_to_bounds
 from censreg.likelihood.rough import rough_law
 from censreg.methods import model_class
+from censreg.methods.advice import checked_advice
 from censreg.methods.covariance import read_covariance
+from censreg.numerics.newton import Search
 from censreg.numerics.progress import counting
 from censreg.numerics.resampling import Runner
 from censreg.outcomes.base import OrdinaryFit, Outcome
@@ -55,6 +57,8 @@ class Model(ABC):
     several: ClassVar[bool] = False
     #: Whether the bootstrap can give its covariance.
     resamples: ClassVar[bool] = True
+    #: Whether its estimate is the maximum of a likelihood, whose search the caller may steer.
+    maximises = False
 
     def __init__(self, problem: Problem, **options: Any) -> None:
         self.problem = problem
@@ -66,8 +70,8 @@ class Model(ABC):
         if not self.design.complete.all():
             if len(self.design.x) > 1 and not self.several:
                 raise NotApplicableError(
-                    f"method={self.name!r} takes one censored covariate, not {len(self.design.x)}. "
-                    "Use 'auto', 'tail_free', 'complete_case', 'mle', 'cmi', 'mi' or 'bayes'."
+                    f"method={self.name!r} takes one censored covariate, not {len(self.design.x)}.",
+                    instead=["auto", "complete_case", "mle", "mi"],
                 )
             self.outcome.check_method(self.name, self.design)
             self.check_data()
@@ -87,6 +91,9 @@ class Model(ABC):
     def check_data(self) -> None:  # noqa: B027
         """Refuse an outcome or a pattern of censoring for which the method is not valid."""
 
+    def check_inference(self, inference: Inference) -> None:  # noqa: B027
+        """Refuse a covariance or a design that the method cannot honour."""
+
     @abstractmethod
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:
         """Fit a design in which some row is censored.
@@ -96,7 +103,9 @@ class Model(ABC):
 
     def uncensored(self, design: Design, inference: Inference | None) -> Estimate:
         """Fit a design in which no row is censored."""
-        estimate = ordinary_estimate(self.name, self.outcome.fit(design), corrects=False)
+        inference = inference or Inference()
+        fit = self.outcome.fit(design, search=inference.search)
+        estimate = ordinary_estimate(self.name, fit, corrects=bool(inference.white))
         cause = "No covariate is censored" if design.exact.all() else "Every row's terms are known"
         estimate.notes.append(f"{cause}, so this is the ordinary fit.")
         return estimate
@@ -110,12 +119,15 @@ class Model(ABC):
         cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
         disp: bool = False,
+        *,
+        start_params: Any = None,
+        maxiter: int | None = None,
     ) -> Results:
         """Estimate the model.
 
         Parameters
         ----------
-        cov_type : {"nonrobust", "sandwich", "HC0", "cluster", "bootstrap"}, optional
+        cov_type : {"nonrobust", "sandwich", "HC0" to "HC3", "cluster", "bootstrap"}, optional
             The default is valid for the method, its weights and its groups, and
             counts every estimated first stage.
         cov_kwds : dict, optional
@@ -123,14 +135,25 @@ class Model(ABC):
             for the bootstrap, ``n_resamples`` (500, or 200 where it is the method's default).
         disp : bool
             Print the summary, as well as returning the results.
+        start_params : array, optional
+            For a likelihood: the coefficients to start from or, for ``"mle"``, all its parameters.
+        maxiter : int, optional
+            For a likelihood: the most Newton steps in a search, 100 by default. A fit that needs
+            more raises an error.
         """
         inference, n_resamples = read_covariance(self.problem, cov_type, cov_kwds)
+        if start_params is not None or maxiter is not None:
+            inference = replace(inference, search=self._search_options(start_params, maxiter))
         if cov_type == "bootstrap" and not self.resamples:
             raise OptionError(
                 f"method={self.name!r} has its own measure of spread, and a bootstrap around it "
                 "would add only noise. Leave cov_type out, or bootstrap method='mle'."
             )
-        with counting(self.problem.runner.progress, f"fitting {self.name}"):
+        with (
+            counting(self.problem.runner.progress, f"fitting {self.name}"),
+            checked_advice(self.problem, self.name, inference),
+        ):
+            self.check_inference(inference)
             estimate = self.run(self.design, inference)
         if self.recipe.countdown is not None:
             estimate.notes.append(f"Warning: {self.recipe.countdown}")
@@ -150,6 +173,17 @@ class Model(ABC):
         if disp:
             print(results.summary())
         return results
+
+    def _search_options(self, start_params: Any, maxiter: int | None) -> Search:
+        if not (self.maximises or self.design.complete.all()):
+            raise OptionError(
+                f"start_params and maxiter are for a likelihood, and method={self.name!r} solves "
+                "other equations on these data. Leave them out."
+            )
+        search = Search(None if start_params is None else np.asarray(start_params, float))
+        if maxiter is not None:
+            require_count("maxiter", maxiter, 1, 1_000_000)
+        return search if maxiter is None else replace(search, most_steps=maxiter)
 
     def results_class(self) -> type[Results]:
         """What `fit` returns."""
@@ -199,8 +233,9 @@ class Model(ABC):
         if self.design.per_subject and not self.outcome.models_groups:
             raise NotApplicableError(
                 f"method={self.name!r} needs the joint distribution of a subject's outcomes, and "
-                f"{self.outcome.name} takes them as independent, which would bias it. Use mixedlm, "
-                "or method='mle', which is right whatever their correlation."
+                f"{self.outcome.name} takes them as independent, which would bias it.",
+                "Use mixedlm.",
+                ["mle"],
             )
 
     @property

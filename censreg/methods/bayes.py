@@ -36,7 +36,7 @@ class BayesResults(ImputedResults):
     Attributes
     ----------
     posterior : dict of arrays shaped (chains, draws)
-        Every parameter, in the data's units; ``arviz.from_dict`` reads it.
+        Every parameter, in the data's units.
     diagnostics : DataFrame
         R-hat and the effective sample size of every parameter.
     """
@@ -48,6 +48,14 @@ class BayesResults(ImputedResults):
     def draws(self) -> pd.DataFrame:
         """The coefficients' draws from all chains."""
         return pd.DataFrame({name: self.posterior[name].ravel() for name in self.params.index})
+
+    def to_arviz(self) -> Any:
+        """The posterior as ArviZ 1 takes it; this needs ArviZ, or its arviz-base package."""
+        from arviz_base import from_dict
+
+        # A DataTree reads "/" as a path, so names get the division slash in its place.
+        named = {name.replace("/", "\u2215"): draws for name, draws in self.posterior.items()}
+        return from_dict({"posterior": named})
 
     @property
     def pvalues(self) -> pd.Series:
@@ -160,13 +168,16 @@ class Bayes(WholeLikelihood):
             return Gibbs(self.outcome, design, self.dirichlet, options.priors)
         return Marginal(self.outcome, design, options.x_model, options.priors)
 
-    def estimate(self, design: Design, inference: Inference | None) -> Estimate:
-        assert inference is not None
-        if inference.kind is not None or not inference.modelled:
+    def check_inference(self, inference: Inference) -> None:
+        if self.design.x and (inference.kind is not None or not inference.modelled):
             raise NotApplicableError(
                 "A posterior takes the model at its word, so it cannot honour cov_type, sampling "
-                "weights, clusters or strata. Use method='mle' or 'mi'."
+                "weights, clusters or strata.",
+                instead=["mle", "mi"],
             )
+
+    def estimate(self, design: Design, inference: Inference | None) -> Estimate:
+        assert inference is not None
         sampler, p = self.sampler, design.exog.shape[1]
         draws, values, table = self._sample(p)
         flat, shapes = (

@@ -213,7 +213,9 @@ def _with_columns(design: Design, means: Array) -> Design:
         if not np.isfinite(column[censored]).all():
             raise DataError(
                 f"{design.scaling.names[j]} has no finite mean under the fitted law, whose tail is "
-                "too heavy. Use a lighter one, such as 'weibull', or method='mi'."
+                "too heavy.",
+                "Use a lighter one, such as x_model='weibull'.",
+                ["mi"],
             )
         exog[censored, j] = column[censored]
     return replace(design, exog=exog)

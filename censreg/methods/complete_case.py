@@ -21,8 +21,9 @@ def require_exact_rows(design: Design, method: str) -> None:
     if exact <= p:
         raise NotApplicableError(
             f"method={method!r} needs exact values, but only {exact} of {len(design)} rows have "
-            f"them, for {p} coefficients. Use method='mle' or 'mi', which assume a law for X, "
-            "or censreg.bounds, which assumes none."
+            f"them, for {p} coefficients.",
+            "Use censreg.bounds, which assumes no law for X.",
+            ["mle", "mi"],
         )
 
 
@@ -44,14 +45,15 @@ class CompleteCase(Model):
     """Leave out the censored rows."""
 
     name = "complete_case"
-    several = True
+    several = maximises = True
     assumption = "censoring unrelated to the outcome, given the covariates"
 
     def check_data(self) -> None:
         require_exact_rows(self.design, self.name)
 
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:
-        estimate = ordinary_estimate(self.name, complete_case_fit(self.outcome, design))
+        fit = complete_case_fit(self.outcome, design, inference.search if inference else None)
+        estimate = ordinary_estimate(self.name, fit)
         estimate.notes.append(
             f"Complete cases assume no law for X. They assume {MEAN_IS_RIGHT}, and that censoring "
             "is unrelated to the outcome, given the true covariates."

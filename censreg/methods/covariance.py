@@ -16,10 +16,10 @@ from censreg.errors import (
     require_count,
     which_rows,
 )
+from censreg.formula.design import Design
 from censreg.numerics.sandwich import Sampling
 from censreg.reading.table import as_series, tidy
 from censreg.results.estimate import Inference
-from censreg.typing import Array
 
 if TYPE_CHECKING:
     from censreg.methods.base import Problem
@@ -31,14 +31,17 @@ _KEYWORDS = {
     "cluster": ("groups", "strata"),
     "bootstrap": ("groups", "strata", "n_resamples"),
 }
+#: The sandwiches of White, and of MacKinnon and White.
+_WHITE = ("HC0", "HC1", "HC2", "HC3")
 
 
 def read_covariance(
     problem: Problem, cov_type: str | None, cov_kwds: Mapping[str, Any] | None
 ) -> tuple[Inference, int | None]:
     """The covariance asked for, and the number of bootstrap samples."""
-    require_choice("cov_type", cov_type, (*_KEYWORDS, "HC0"))
-    kind, keywords = "sandwich" if cov_type == "HC0" else cov_type, dict(cov_kwds or {})
+    require_choice("cov_type", cov_type, (*_KEYWORDS, *_WHITE))
+    white = _WHITE.index(cov_type) if cov_type in _WHITE else None
+    kind, keywords = cov_type if white is None else "sandwich", dict(cov_kwds or {})
     if unknown := set(keywords) - set(_KEYWORDS[kind]):
         raise OptionError(
             f"cov_kwds holds {listing(sorted(unknown))}, which cov_type={cov_type!r} does not "
@@ -48,9 +51,9 @@ def read_covariance(
     n_resamples = keywords.pop("n_resamples", None)
     if n_resamples is not None:
         require_count("n_resamples", n_resamples, 20, 100_000)
-    codes = {key: _codes(problem, value, key) for key, value in keywords.items()}
-    clusters = codes.get("groups", design.groups)
-    if kind == "cluster" and clusters is None and "strata" not in codes:
+    columns = {key: _labels(problem, value, key) for key, value in keywords.items()}
+    clusters = columns.get("groups", design.groups)
+    if kind == "cluster" and clusters is None and "strata" not in columns:
         raise OptionError("cov_type='cluster' needs cov_kwds={'groups': ...}, or groups=.")
     dependent = design.groups is not None and not problem.outcome.models_groups
     if kind == "nonrobust" and (design.weighted or dependent):
@@ -58,34 +61,63 @@ def read_covariance(
             "cov_type='nonrobust' takes rows as independent and equally sampled, which "
             "weights= and groups= deny. Leave cov_type out."
         )
-    if clusters is None:
-        clusters = problem.outcome.linked_rows(design)
-    sampling = Sampling.of(clusters, codes.get("strata"))
+    survey = design.weighted or "strata" in columns
+    sampling = _sampling(problem, columns, survey)
+    if white and sampling.units is not None:
+        raise OptionError(
+            f"cov_type={cov_type!r} takes rows as independent, and these are grouped. Leave it out."
+        )
     if design.groups is not None and sampling.units is not None:
         pairs = np.unique(design.groups * (sampling.units.max() + 1) + sampling.units)
         if len(pairs) > design.groups.max() + 1:
             raise DataError("Each subject in groups= must lie within one cluster and one stratum.")
-    modelled = not (design.weighted or dependent or codes)
-    survey = design.weighted or "strata" in codes
-    return Inference(kind, sampling, survey, modelled, cov_type == "HC0"), n_resamples
+    modelled = not (design.weighted or dependent or columns)
+    return Inference(kind, sampling, survey, modelled, white), n_resamples
 
 
-def _codes(problem: Problem, values: Any, key: str) -> Array:
-    """Number the labels of the usable rows, given those of all rows or of the usable ones."""
+def _sampling(problem: Problem, columns: Mapping[str, pd.Series], survey: bool) -> Sampling:
+    """A survey keeps its whole design, however few of its rows the fit uses."""
+    design, columns, name = problem.design, dict(columns), problem.recipe.options.get("groups")
+    if "groups" not in columns:
+        own = problem.outcome.linked_rows(design) if design.groups is None else design.groups
+        if survey and name is not None and problem.table is not None:
+            columns["groups"] = tidy(problem.table.column(name))
+        elif own is not None:
+            columns["groups"] = pd.Series(own)
+    used = None
+    if survey and columns and all(len(column) > len(design) for column in columns.values()):
+        placed = np.flatnonzero(np.logical_and.reduce([c.notna() for c in columns.values()]))
+        columns, used = (
+            {k: c.take(placed) for k, c in columns.items()},
+            placed.searchsorted(design.kept),
+        )
+    else:
+        columns = {key: _usable(column, design) for key, column in columns.items()}
+    coded = {key: pd.factorize(column, sort=True) for key, column in columns.items()}
+    (groups, _), (strata, names) = (coded.get(key, (None, ())) for key in ("groups", "strata"))
+    return Sampling.of(groups, strata, used, names)
+
+
+def _usable(column: pd.Series, design: Design) -> pd.Series:
+    return column.take(design.kept) if len(column) > len(design) else column
+
+
+def _labels(problem: Problem, values: Any, key: str) -> pd.Series:
+    """The labels of all rows, or of the usable ones if only those were given."""
     design, table = problem.design, problem.table
     if not isinstance(values, str) and np.shape(values) == (len(design),) != (len(table or ()),):
         column = as_series(values.loc[design.labels] if _covers(values, design) else values, key)
     elif table is not None:
-        column = table.aligned(values, key).take(design.kept)
+        column = table.aligned(values, key)
     else:
         raise OptionError(f"A loaded model has no table to find {key} in. Give its usable rows'.")
-    codes = pd.factorize(tidy(column), sort=True)[0]
-    if (codes < 0).any():
+    column = tidy(column)
+    if (blank := _usable(column, design).isna().to_numpy()).any():
         raise DataError(
-            f"cov_kwds[{key!r}] is missing in {which_rows(codes < 0, design.labels)}. "
+            f"cov_kwds[{key!r}] is missing in {which_rows(blank, design.labels)}. "
             "Fill those in, or remove the rows."
         )
-    return codes
+    return column
 
 
 def _covers(values: Any, design: Any) -> bool:

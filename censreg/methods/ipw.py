@@ -94,7 +94,8 @@ def unweighted(model: Model, design: Design, inference: Inference | None) -> Est
     if design.covariates["c"].holds_outcome and not by_covariates:
         raise NotApplicableError(
             f"The outcome all but fixes when {design.x[0].name} is censored, so some rows could "
-            "never be seen, and no weight can stand in for them. Use method='mle'."
+            "never be seen, and no weight can stand in for them.",
+            instead=["mle"],
         )
     estimate = replace(robust_complete_cases(model.outcome, design, inference), method=model.name)
     estimate.notes.insert(

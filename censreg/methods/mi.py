@@ -97,7 +97,8 @@ class MI(WholeLikelihood):
         if not inference.modelled or self.options.parameter_draws != "posterior":
             raise NotApplicableError(
                 "Draws across visits come from a posterior, which cannot honour weights, clusters "
-                "or strata. Use method='complete_case'."
+                "or strata.",
+                instead=["auto", "complete_case"],
             )
         draws, trace = impute_visits(
             outcome, design, law, self.options.n_imputations, self.problem.runner

@@ -18,6 +18,7 @@ from censreg.methods.law_check import check_law, likelihood_estimate
 from censreg.methods.whole_likelihood import WholeLikelihood
 from censreg.numerics.leverage import Leverage, absorbing
 from censreg.numerics.louis import Evaluation, Likelihood
+from censreg.numerics.newton import Search
 from censreg.outcomes.base import OrdinaryFit
 from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Array
@@ -50,7 +51,7 @@ class MLE(WholeLikelihood, GenericLikelihoodModel):
         out. The estimate is less precise, and owes nothing to the unseen tail of X.
     """
 
-    name = "mle"
+    name, maximises = "mle", True
     defaults: ClassVar[dict[str, Any]] = {
         "x_model": "spline",
         "x_formula": None,
@@ -99,23 +100,26 @@ class MLE(WholeLikelihood, GenericLikelihoodModel):
             estimate.llf, estimate.n_parameters = whole.llf, whole.n_parameters
         return estimate
 
-    def _search(
-        self, joint: JointModel, complete: OrdinaryFit | None, start: Array | None = None
-    ) -> JointFit:
-        return joint.fit(complete, self.options.stages, self.options.algorithm == "em", start)
+    def _search(self, joint: JointModel, complete: OrdinaryFit | None, search: Search) -> JointFit:
+        start = None
+        if search.start is not None:
+            start = search.first(joint.to_user, [joint.n_coefficients, len(joint.names)])
+            if len(start) < len(joint.names):
+                start = np.append(start, joint.start(complete)[len(start) :])
+        em = self.options.algorithm == "em"
+        return joint.fit(complete, self.options.stages, em, start, search.most_steps)
 
     def replicate(self, estimate: Estimate, counts: Array) -> Array:
         if self.design.complete.all():
             return super().replicate(estimate, counts)
-        start = np.linalg.solve(self.joint.to_user, estimate.details["all_params"])
-        return self._search(self.joint.resampled(counts), None, start).params[
-            : len(estimate.params)
-        ]
+        search = Search(estimate.details["all_params"].to_numpy())
+        found = self._search(self.joint.resampled(counts), None, search)
+        return found.params[: len(estimate.params)]
 
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:
         assert inference is not None
         complete, joint = usable_complete_cases(self.outcome, design), self.joint
-        found = self._search(joint, complete)
+        found = self._search(joint, complete, inference.search)
         estimate = likelihood_estimate(self.name, joint, found, inference)
         estimate.details["all_params"] = pd.Series(joint.to_user @ found.params, joint.names)
         self._allow_for_few_rows(estimate)

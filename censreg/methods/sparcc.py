@@ -60,11 +60,14 @@ class SPARCC(Model):
         Clock.of(self.design.x[0], "method='sparcc'").require_random(self.name)
         self.require_entry_declared()
         if len(self.design) > MAX_ROWS:
-            raise DataError(f"method='sparcc' takes up to {MAX_ROWS:,} rows. Use 'augmented'.")
+            raise DataError(
+                f"method='sparcc' takes up to {MAX_ROWS:,} rows.", instead=["augmented"]
+            )
         if not self.outcome.summable:
             raise NotApplicableError(
                 f"method='sparcc' sums over the outcome's values, which it cannot do for "
-                f"{self.outcome.name}. Use method='augmented'."
+                f"{self.outcome.name}.",
+                instead=["augmented"],
             )
 
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:
@@ -114,5 +117,6 @@ def _root(score: EfficientScore, params: Array, se: Array) -> Array:
         jacobian += np.outer(value - before - jacobian @ step, step / (step @ step))
     raise ConvergenceError(
         "The efficient score has no root near the complete-case fit; there may be too few exact "
-        "rows. Use method='augmented'."
+        "rows.",
+        instead=["augmented"],
     )

@@ -108,7 +108,7 @@ class EfficientScore:
                 found.records.append((rows, self.slots, means * design.weights[rows]))
         scores = found.scores()
         if not np.isfinite(scores.sum()):
-            raise ConvergenceError("The efficient score is not finite. Use method='augmented'.")
+            raise ConvergenceError("The efficient score is not finite.", instead=["augmented"])
         return scores
 
     def _hidden_means(

@@ -42,8 +42,9 @@ class Naive(Model):
             term = design.scaling.names[int(np.argmin(finite.all(axis=0)))]
             raise DataError(
                 f"{term} is infinite or undefined at the value that method={self.name!r} puts in "
-                f"{which_rows(~finite.all(axis=1), design.labels)}. Use method='substitution' "
-                "with a fill= at which it exists, or method='mle'."
+                f"{which_rows(~finite.all(axis=1), design.labels)}.",
+                "Use method='substitution' with a fill= at which it exists.",
+                ["auto", "mle"],
             )
         return filled
 

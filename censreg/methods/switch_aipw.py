@@ -61,7 +61,8 @@ class SwitchAIPW(Model):
             raise NotApplicableError(
                 "Weighting needs subjects whose switch is dated exactly, to stand in "
                 "for the others, "
-                "and fewer than 10 with an event have one. Use method='mle'."
+                "and fewer than 10 with an event have one.",
+                instead=["mle"],
             )
 
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:

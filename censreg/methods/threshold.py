@@ -120,7 +120,8 @@ class Threshold(Model):
         raise NotApplicableError(
             "method='threshold' needs ols with an intercept, and X in one term of "
             "its own that rises "
-            "or falls with it, without delayed entry. Use method='auto'."
+            "or falls with it, without delayed entry.",
+            instead=["auto"],
         )
 
     def _column(self, values: Array) -> Array:
@@ -150,7 +151,7 @@ class Threshold(Model):
         usable = np.minimum(every.below, every.above) >= np.clip(curve.weights.sum() / 20, 5, 50)
         if not usable.any():
             raise DataError(
-                "No threshold has enough rows on both sides. Use method='complete_case'."
+                "No threshold has enough rows on both sides.", instead=["complete_case"]
             )
         return curve.split(curve.steps[[np.argmax(np.where(usable, power, -1))]], deletion)
 

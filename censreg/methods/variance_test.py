@@ -85,9 +85,10 @@ class VarianceCheck:
             raise NotApplicableError(
                 f"The outcome's variance is {self.ratio:.2g} times what {outcome.name} assumes, as "
                 "with overdispersed counts, or a risk ratio for a 0/1 outcome. That biases "
-                f"method={method!r}, whatever the standard errors. Use method='auto', which rests "
-                "on the mean alone; or a model of the outcome as it is, such as negativebinomial, "
-                "or glm with Binomial(link=Log())."
+                f"method={method!r}, whatever the standard errors.",
+                "Model the outcome as it is, as with negativebinomial, or glm with "
+                "Binomial(link=Log()).",
+                ["auto"],
             )
 
     def record(self, estimate: Estimate) -> None:

@@ -37,7 +37,8 @@ class WholeLikelihood(Model):
         if linked is not None and (np.bincount(linked)[linked] > 1).mean() > _MOST_LINKED:
             raise NotApplicableError(
                 f"method={self.name!r} gives each stratum a baseline hazard of its own, which "
-                "biases it when the strata are as small as matched sets. Use method='auto'."
+                "biases it when the strata are as small as matched sets.",
+                instead=["auto"],
             )
         if self.variance_check is not None:
             self.variance_check.require(self.outcome, self.name)

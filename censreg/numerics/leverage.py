@@ -51,6 +51,12 @@ class Leverage:
     #: The weights inside `rows` that sample the rows, and so do not measure their precision.
     weights: Array
 
+    @property
+    def hat(self) -> Array:
+        """Each row's leverage, short of one."""
+        basis = np.linalg.qr(self.rows)[0]
+        return np.minimum(np.einsum("np,np->n", basis, basis), _WHOLE)
+
     def corrected(
         self, influence: Array, sampling: Sampling, contrasts: Array
     ) -> tuple[Array, Array]:
@@ -68,7 +74,7 @@ class Leverage:
             units = _by_cluster(rows, own, self.weights, directions, sampling.units)
             totals = group_sums(influence, sampling.units)
         parts, alone = sampling.centred(totals + units.rises @ back), units.alone @ back
-        count = len(totals)
+        count = len(parts)
         # The correction already makes up for the one overall mean that `centred` allows for.
         covariance = parts.T @ parts * (1 if sampling.units is None else (count - 1) / count)
         df = _satterthwaite(units, np.square(units.alone @ directions).sum(axis=0))

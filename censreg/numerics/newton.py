@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from censreg.errors import ConvergenceError
+from censreg.errors import ConvergenceError, OptionError
 from censreg.typing import Array
 
 #: How far one step may move a parameter that has a prior; these are logs or standardised.
@@ -38,6 +38,24 @@ class Maximum(Generic[S]):
     value: float
     surface: S
     iterations: int
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """What the caller asked of a search; `start` is in the data's units."""
+
+    start: Array | None = None
+    most_steps: int = 100
+
+    def first(self, to_user: Array, sizes: Collection[int]) -> Array:
+        """As many of the first parameters as the caller gave, standardised."""
+        if self.start is None:
+            return np.empty(0)
+        if self.start.shape not in [(size,) for size in sizes] or not np.isfinite(self.start).all():
+            raise OptionError(
+                f"start_params must hold {' or '.join(map(str, sizes))} finite numbers."
+            )
+        return np.linalg.solve(to_user[: len(self.start), : len(self.start)], self.start)
 
 
 class NoMaximumError(ConvergenceError):
@@ -122,6 +140,11 @@ def maximize(
         previous = (here.hessian, max(fraction * length, 1e-300))
         params, here, reach = params + fraction * step, there, 2 * reach
         travelled = 0.8 * travelled + fraction * step
+    else:
+        if max_iterations < Search.most_steps:
+            raise NoMaximumError(
+                f"the search had not ended after {max_iterations} steps", None, params
+            )
     culprit = int(np.argmax(np.abs(travelled))) if travelled.any() else None
     raise NoMaximumError("the likelihood has no single highest point", culprit, params)
 

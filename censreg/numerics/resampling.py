@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
-from censreg.errors import CensregError, CensregWarning, ConvergenceError, OptionError, warn
+from censreg.errors import (
+    CensregError,
+    ConvergenceError,
+    OptionError,
+    warn,
+    without_warnings,
+)
 from censreg.numerics.progress import bar
 from censreg.typing import RandomState
 
@@ -76,9 +81,8 @@ class Runner:
 def _guarded(
     task: Callable[[np.random.Generator], T], seed: np.random.SeedSequence
 ) -> T | CensregError:
-    with warnings.catch_warnings():
-        # The fit to the original rows has already said whatever these would.
-        warnings.simplefilter("ignore", CensregWarning)
+    # The fit to the original rows has already said whatever these would.
+    with without_warnings():
         try:
             return task(np.random.default_rng(seed))
         except CensregError as error:

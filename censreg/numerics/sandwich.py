@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from censreg.errors import DataError
+from censreg.errors import DataError, listing
 from censreg.typing import Array
 
 
@@ -22,28 +24,48 @@ def group_means(values: Array, codes: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Sampling:
-    """How rows were sampled: `units` has each row's cluster, `strata` each cluster's stratum."""
+    """How rows were sampled: `units` has each row's cluster, `strata` each cluster's stratum.
+
+    The last clusters may hold no row. They lie outside a domain, and count for its variance.
+    """
 
     units: Array | None = None
     strata: Array | None = None
 
     @classmethod
-    def of(cls, groups: Array | None, strata: Array | None = None) -> Sampling:
-        """From each row's codes; surveys number their clusters afresh within each stratum."""
+    def of(
+        cls,
+        groups: Array | None,
+        strata: Array | None = None,
+        used: Array | None = None,
+        names: Sequence[Any] = (),
+    ) -> Sampling:
+        """From each row's codes; surveys number their clusters afresh within each stratum.
+
+        `used` lists the rows of a domain, and `names` the strata.
+        """
         if strata is None:
             if groups is None:
                 return cls()
             strata = np.zeros(len(groups), int)
         groups = np.arange(len(strata)) if groups is None else groups
+        used = np.arange(len(strata)) if used is None else used
         pairs = strata.astype(np.int64) * (groups.max() + 1) + groups
         _, first, units = np.unique(pairs, return_index=True, return_inverse=True)
-        unit_strata = np.unique(strata[first], return_inverse=True)[1]
-        if np.bincount(unit_strata).min() < 2:
+        held = np.bincount(units[used], minlength=len(first)) > 0
+        # A stratum that the domain misses adds nothing, whatever its clusters.
+        reached = np.isin(strata[first], strata[used])
+        order = np.append(np.flatnonzero(held), np.flatnonzero(reached & ~held))
+        codes, unit_strata = np.unique(strata[first[order]], return_inverse=True)
+        if len(lonely := codes[np.bincount(unit_strata) < 2]):
             raise DataError(
-                "A stratum (or the whole sample) has a single cluster, so its variance cannot be "
-                "estimated. Merge that stratum with a neighbour, or check groups."
+                f"A stratum with a single cluster has no variance to estimate, and that is so of "
+                f"{listing(names[code] for code in lonely)}. Merge each with a neighbour. To study "
+                "some of a survey's rows, give all of them, and choose with subset=."
+                if len(names)
+                else "The sample is a single cluster, with no variance to estimate. Check groups."
             )
-        return cls(units, unit_strata)
+        return cls((np.cumsum(held) - 1)[units[used]], unit_strata)
 
     @property
     def df(self) -> float:
@@ -59,6 +81,7 @@ class Sampling:
         if self.strata is None:
             return totals
         sizes = np.bincount(self.strata)[:, None]
+        totals = np.pad(totals, [(0, len(self.strata) - len(totals)), (0, 0)])
         centred = totals - (group_sums(totals, self.strata) / sizes)[self.strata]
         return centred * np.sqrt(sizes / (sizes - 1))[self.strata]
 

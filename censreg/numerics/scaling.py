@@ -94,14 +94,19 @@ def independent_columns(matrix: Array, tolerance: float = _COLLINEAR) -> Array:
     return keep
 
 
-def require_full_rank(matrix: Array, names: tuple[str, ...], where: str, remedy: str) -> None:
+def require_full_rank(
+    matrix: Array, names: tuple[str, ...], where: str, remedy: str, instead: Sequence[str] = ()
+) -> None:
     """Refuse a design whose coefficients cannot all be told apart."""
     keep = independent_columns(matrix)
     if not keep.all():
         redundant = [name for name, kept in zip(names, keep) if not kept]
         if any(name.startswith(("cr(", "cc(")) for name in redundant):
             remedy = "Add constraints='center' to the spline, which otherwise holds an intercept."
+            instead = ()
         raise DataError(
             f"{where}, {listing(redundant)} is constant or a combination of the other columns, "
-            f"so its coefficient cannot be estimated. {remedy}"
+            f"so its coefficient cannot be estimated.",
+            remedy,
+            instead,
         )

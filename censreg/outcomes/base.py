@@ -18,7 +18,7 @@ from censreg.numerics.derivatives import Derivatives
 from censreg.numerics.factors import Constant, Factor, IndexedFactor, Linear, Predictor
 from censreg.numerics.leverage import Leverage
 from censreg.numerics.louis import Evaluation, Likelihood, point_block
-from censreg.numerics.newton import NoMaximumError, inverse_information, maximize
+from censreg.numerics.newton import NoMaximumError, Search, inverse_information, maximize
 from censreg.numerics.scaling import require_full_rank
 from censreg.outcomes.least_squares import LeastSquares, scaling_rows
 from censreg.typing import Array, Value
@@ -275,25 +275,29 @@ class Outcome(ABC):
         start: Array | None = None,
         rows_name: str = "rows",
         tolerance: float = 1e-9,
+        search: Search | None = None,
     ) -> OrdinaryFit:
         """Maximise the weighted likelihood; messages call the rows with a weight `rows_name`."""
         weights = design.weights if weights is None else weights
         rows = np.flatnonzero(weights)
         exog = design.exog if len(rows) == len(design) else take_rows(design.exog, rows)
-        remedy = "Remove a term" + ("." if rows_name == "rows" else ", or use method='mle'.")
+        remedy = ("Remove a term.", [] if rows_name == "rows" else ["mle"])
         if len(rows) <= exog.shape[1] * (not self.ridge):
             raise DataError(
-                f"There are {len(rows)} {rows_name}, too few for {exog.shape[1]} coefficients. "
-                + remedy
+                f"There are {len(rows)} {rows_name}, too few for {exog.shape[1]} coefficients.",
+                *remedy,
             )
         if self.linear_in_columns and not self.ridge:
-            require_full_rank(exog, design.scaling.names, f"Among the {rows_name}", remedy)
+            require_full_rank(exog, design.scaling.names, f"Among the {rows_name}", *remedy)
         if start is None:
             with np.errstate(all="ignore"):
                 start = self.initial(design, rows, weights)
-        likelihood = self.likelihood(design, weights)
+        likelihood, search = self.likelihood(design, weights), search or Search()
+        if search.start is not None:
+            given = search.first(design.scaling.to_user, [design.exog.shape[1]])
+            start = np.append(given, start[len(given) :])
         try:
-            found = maximize(likelihood, start, tolerance)
+            found = maximize(likelihood, start, tolerance, search.most_steps)
         except NoMaximumError as error:
             raise self.explain(error, design, f"to the {rows_name}") from None
         found.surface.value = found.value
@@ -354,12 +358,16 @@ class Outcome(ABC):
         """Say why a search over this outcome's parameters failed."""
         names = design.scaling.names
         if error.culprit is None:
-            cause = "Check that the outcome suits the family and its link."
+            cause = "Check that the outcome suits the family and its link, and raise any maxiter."
         elif error.culprit < len(names):
             cause = f"The coefficient of {names[error.culprit]!r} does not settle. {self.runaway}"
         else:
             cause = self.shape_runaway(self.shape_names[error.culprit - len(names)])
-        return ConvergenceError(f"The {self.name} fit {where} failed: {error}. {cause}")
+        # A prior holds a coefficient that the data would send to infinity.
+        instead = ["bayes"] * bool(
+            design.x and error.culprit is not None and error.culprit < len(names)
+        )
+        return ConvergenceError(f"The {self.name} fit {where} failed: {error}.", cause, instead)
 
     def shape_runaway(self, name: str) -> str:
         """Why a shape might not settle."""

@@ -22,7 +22,7 @@ class Binomial(GLM):
     family = "Binomial"
     runaway = (
         "This is separation: some combination of the covariates predicts the outcome perfectly. "
-        "Remove that term, merge categories, or use method='bayes'."
+        "Remove that term, or merge categories."
     )
 
     def read(self, response: Response) -> Array:

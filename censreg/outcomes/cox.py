@@ -152,7 +152,7 @@ class Cox(HazardRatio):
     def likelihood(self, design: Design, weights: Array) -> Any:
         owners, (time, event, entry), columns = self.spells(design, np.flatnonzero(weights))
         if not event.any():
-            raise DataError("The rows that this method can use hold no event. Use method='mle'.")
+            raise DataError("The rows that this method can use hold no event.", instead=["mle"])
         strata = design.extras.get("strata")
         entry = entry if (entry > -np.inf).any() else None
         sets = RiskSets(
@@ -239,7 +239,9 @@ class Cox(HazardRatio):
             raise DataError(
                 f"These strata need {piece.max() + 1} baseline parameters, and "
                 "a likelihood takes up "
-                f"to {MAX_BASELINE}. Use fewer strata, or method='auto'."
+                f"to {MAX_BASELINE}.",
+                "Use fewer strata.",
+                ["auto"],
             )
         own = piece[rough.sets.step] if isinstance(rough.sets, EfronRiskSets) else piece
         members = own == np.arange(piece.max() + 1)[:, None]

@@ -90,7 +90,8 @@ class Mixed(NormalOutcome):
         if not design.per_subject and method not in _BY_VISIT:
             raise NotApplicableError(
                 f"method={method!r} needs one censored value per subject, and this one varies by "
-                "visit. Use 'complete_case', or 'mi' with x_model='normal' or 'lognormal'."
+                "visit.",
+                instead=["auto", "complete_case"],
             )
 
     def leads(self, design: Design, weights: Array | None = None) -> Array:
@@ -179,22 +180,24 @@ class Mixed(NormalOutcome):
     def shape_runaway(self, name: str) -> str:
         return "The random effects do not settle. Use fewer of them; each needs more visits."
 
+    def mean_effects(self, design: Design, shapes: Array, residual: Array, noise: Any = 0) -> Array:
+        """Each subject's effects given its residuals; standard normal `noise` makes them a draw."""
+        assert design.groups is not None
+        k = self.effects(design) @ (root := self.root(shapes))
+        lower = np.linalg.cholesky(np.eye(self.q) + cross_products(k, design.groups))
+        pull = np.linalg.solve(lower, group_sums(k * residual[:, None], design.groups)[..., None])
+        return (
+            np.linalg.solve(lower.transpose(0, 2, 1), pull + np.exp(shapes[0]) * noise)[..., 0]
+            @ root.T
+        )
+
     def draw_effects(self, design: Design, params: Array, rng: np.random.Generator) -> Array:
         """Each row's random part, from a draw of its subject's effects given the outcomes."""
         assert design.groups is not None
-        p, k = (
-            design.exog.shape[1],
-            self.effects(design) @ self.root(params[design.exog.shape[1] :]),
-        )
-        residual = (
-            design.y - design.exog @ params[:p] - (0 if design.offset is None else design.offset)
-        )
-        lower = np.linalg.cholesky(np.eye(self.q) + cross_products(k, design.groups))
-        pull = np.linalg.solve(lower, group_sums(k * residual[:, None], design.groups)[..., None])
-        draws = np.linalg.solve(
-            lower.transpose(0, 2, 1), pull + np.exp(params[p]) * rng.normal(size=pull.shape)
-        )
-        return np.einsum("nq,nq->n", k, draws[design.groups, :, 0])
+        p, noise = design.exog.shape[1], rng.normal(size=(design.groups.max() + 1, self.q, 1))
+        residual = design.y - design.exog @ params[:p] - design.extras.get("offset", 0)
+        draws = self.mean_effects(design, params[p:], residual, noise)
+        return np.einsum("nq,nq->n", self.effects(design), draws[design.groups])
 
 
 @dataclass

@@ -58,8 +58,8 @@ class Nonlinear(NormalOutcome):
     def check_method(self, method: str, design: Design) -> None:
         if method in ("indicator", "cmi"):
             raise NotApplicableError(
-                f"method={method!r} fills in the columns of a linear predictor, and nls has "
-                "none. Use 'mi' or 'mle'."
+                f"method={method!r} fills in the columns of a linear predictor, and nls has none.",
+                instead=["auto", "mi", "mle"],
             )
 
     def predictor(self, design: Design, varying: bool) -> Predictor:

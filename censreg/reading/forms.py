@@ -11,17 +11,18 @@ import pandas as pd
 
 from censreg.censored import Censored
 from censreg.errors import DataError, OptionError, listing, require_choice, which_rows
-from censreg.reading.cells import read_flag, read_numbers
-from censreg.reading.labtext import read_lab_text
-from censreg.reading.plausibility import check_flag
+from censreg.reading.cells import as_term, read_flag, read_numbers
+from censreg.reading.labtext import ABOVE, BELOW, NO_SIGNAL, Notation, read_lab_text
+from censreg.reading.plausibility import check_blanks, check_fill, check_flag, check_side
 from censreg.reading.table import as_series, is_text, tidy
 from censreg.typing import Array
 
 #: Keywords that hold one value per row, and those that hold a setting.
 COLUMN_KEYWORDS = (
     "value", "observed", "censored", "below", "above", "lower", "upper", "entry", "remark",
+    "limit",
 )  # fmt: skip
-SETTING_KEYWORDS = ("side", "decimal", "codes")
+SETTING_KEYWORDS = ("side", "decimal", "thousands", "codes")
 _REMARKS = {"=": "=", "<": "<", "<=": "<", "\u2264": "<", ">": ">", ">=": ">", "\u2265": ">"}
 #: Bounds that differ by less than this share of their size differ by rounding alone.
 _SAME = 1e-10
@@ -56,8 +57,9 @@ def read_censored(
     try:
         lower, upper = reader.ends() if "value" not in given else reader.values(training)
         x = _assemble(lower, upper, reader.numbers("entry"), name, labels)
-        limits = [key for key in ("below", "above") if key in given]
-        return replace(x, limit=reader.numbers(limits[0])) if len(limits) == 1 else x
+        limits = [key for key in ("below", "above", "limit") if key in given]
+        one_sided = len(limits) == 1 and not (x.left.any() and x.right.any() and "limit" in given)
+        return replace(x, limit=reader.numbers(limits[0])) if one_sided else x
     except DataError as error:
         raise DataError(f"In {name}: {error}") from None
 
@@ -77,16 +79,16 @@ def _check_form(given: Mapping[str, Any], name: str) -> None:
     problem = None
     if unknown:
         problem = f"the keywords are {listing(COLUMN_KEYWORDS + SETTING_KEYWORDS, 20)}"
-    elif ends and (len(ends) < 2 or set(given) - ends - {"entry", "decimal"}):
+    elif ends and (len(ends) < 2 or set(given) - ends - {"entry", "decimal", "thousands"}):
         problem = "an interval takes both lower= and upper=, and no value, flag, side or limit"
     elif not ends and "value" not in given:
         problem = "give a value, or lower= and upper="
     elif len(marks) > 1:
         problem = f"give only one of {listing(marks)}"
-    elif "side" in given and marks in ([], ["remark"]):
+    elif "limit" in given and {"below", "above"} & set(given):
+        problem = "limit= serves both sides, so leave out below= and above="
+    elif "side" in given and (marks == ["remark"] or not (marks or "limit" in given)):
         problem = "side= goes with a flag; limits and remarks already say their side"
-    elif "codes" in given and "remark" not in given:
-        problem = "codes= explains the column given as remark="
     elif "side" in given:
         require_choice("side", given["side"], ("right", "left"))
         opposite = {"right": "below", "left": "above"}[given["side"]]
@@ -101,7 +103,7 @@ class _Reader:
 
     def __init__(self, given: Mapping[str, Any], labels: pd.Index) -> None:
         self.given, self.labels = given, labels
-        self.decimal = given.get("decimal", ".")
+        self.notation = Notation(given.get("decimal", "."), given.get("thousands"))
 
     def column(self, key: str) -> pd.Series:
         column = self.given[key]
@@ -111,118 +113,167 @@ class _Reader:
             return pd.Series(np.full(len(self.labels), column), name=key)
         if len(column) != len(self.labels):
             raise DataError(f"{key} has {len(column)} values for {len(self.labels)} rows.")
-        return column
+        return column.astype(object) if isinstance(column.dtype, pd.IntervalDtype) else column
 
     def numbers(self, key: str) -> Array | None:
         if key not in self.given:
             return None
-        return read_numbers(self.column(key), self.labels, self.decimal)
+        return read_numbers(self.column(key), self.labels, self.notation)
 
     def ends(self) -> tuple[Array, Array]:
         lower, upper = self.numbers("lower"), self.numbers("upper")
         assert lower is not None and upper is not None
         return np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), np.inf, upper)
 
-    def values(self, training: bool) -> tuple[Array, Array]:
-        column = self.column("value")
-        below, above = self.numbers("below"), self.numbers("above")
-        if below is not None and above is not None:
-            self.refuse(below >= above, "below= is not less than above=", "Check their order")
-        written = is_text(column)
-        if written:
-            lower, upper = read_lab_text(column, self.labels, self.decimal)
-        else:
-            lower = upper = read_numbers(column, self.labels)
-            self.refuse(np.isinf(lower), f"{column.name!r} is infinite", "Record the bound instead")
-        # Text such as "<0.5" says more than any flag or limit, and is kept as it is.
-        stated = lower < upper
-        unstated = upper == -np.inf
-        value = np.where(stated | unstated, np.nan, lower) if written else lower
-        marked = bool({"observed", "censored", "remark"} & set(self.given))
-        if "remark" in self.given:
-            left, right, unknown = self.remarks()
-        elif marked:
-            left, right, unknown = self.flagged(value, below, above, training)
-        elif written or below is not None or above is not None:
-            unknown = np.zeros(len(value), bool)
-            left = unknown if below is None else value <= below
-            right = unknown if above is None else value >= above
-        else:
-            raise DataError(
-                f"nothing says which values of {column.name!r} are censored. Add a flag, "
-                "or limits with below= or above=. If none is, use the column without cens()."
-            )
-        if marked:
-            self.refuse(
-                (stated | unstated) & ~(left | right | unknown),
-                f"{column.name!r} holds a bound that the flag or remark calls exact",
-                "Check which way round the flag is, or leave it out",
-            )
-        left, right = left | unstated, right & ~unstated
-        top = value if below is None else np.where(np.isnan(below), value, below)
-        bottom = value if above is None else np.where(np.isnan(above), value, above)
-        self.refuse(
-            unstated & np.isnan(top),
-            f"{column.name!r} holds a non-detect without a limit",
-            "Give the limit with below=",
-        )
-        low = np.where(left, -np.inf, np.where(right, bottom, value))
-        high = np.where(right, np.inf, np.where(left, top, value))
-        low[unknown] = np.nan
-        return (
-            (np.where(stated, lower, low), np.where(stated, upper, high))
-            if written
-            else (low, high)
-        )
-
-    def flagged(
-        self, value: Array, below: Array | None, above: Array | None, training: bool
-    ) -> tuple[Array, Array, Array]:
-        key = "observed" if "observed" in self.given else "censored"
-        column = self.column(key)
-        flag = read_flag(column, self.labels, key)
-        censored = flag == (key == "censored")
-        unknown = np.isnan(flag)
-        if training:
-            side_assumed = below is None and above is None and "side" not in self.given
-            check_flag(value, censored, ~censored & ~unknown, str(column.name), key, side_assumed)
-        if below is not None and above is not None:
-            left, right = censored & (value <= below), censored & (value >= above)
-            self.refuse(
-                censored & ~left & ~right,
-                "the value is beyond neither limit, so its side is unknown,",
-                "Give the sides with remark= and codes=",
-            )
-            return left, right, unknown
-        is_left = below is not None or self.given.get("side") == "left"
-        return censored & is_left, censored & (not is_left), unknown
-
-    def remarks(self) -> tuple[Array, Array, Array]:
-        column = tidy(self.column("remark"))
+    def codes(self) -> dict[Any, str]:
+        """From each of the caller's codes to "<", ">", "=" or "missing"."""
         codes = self.given.get("codes", {})
         if not isinstance(codes, Mapping) or not set(codes.values()) <= {*_REMARKS, "", None}:
             raise OptionError(
                 "codes= must map each code to '<', '>', '=' or None for a missing value, "
                 "as in codes={0: '=', 1: '<', 2: '>'}."
             )
-        meanings = _REMARKS | {
-            code: "missing" if sign is None else _REMARKS[sign or "="]
+        return {
+            code.strip() if isinstance(code, str) else code: _REMARKS[sign or "="]
+            if sign is not None
+            else "missing"
             for code, sign in codes.items()
         }
-        positions, found = pd.factorize(column)
-        # A blank beside "<" is a detected value; a blank among codes for all rows is a gap.
-        blank = "missing" if any(sign == "=" for sign in codes.values()) else "="
-        signs = np.array([*(meanings.get(code, "?") for code in found), blank])[positions]
-        self.refuse(
-            signs == "?",
-            f"{column.name!r} holds {listing(code for code in found if code not in meanings)}",
-            "Say what each code means, as in codes={'U': '<', 'J': '='}",
-        )
+
+    def cells(self) -> tuple[Array, Array, Array]:
+        """The bounds that each value states by itself, and the side of any that states none."""
+        column = self.column("value")
+        # Beside remarks the codes are theirs, and may be numbers that a value could equal.
+        codes = {
+            k: v
+            for k, v in self.codes().items()
+            if "remark" not in self.given or isinstance(k, str)
+        }
+        coded = _meanings(column, {k: v for k, v in codes.items() if v != "="}, "") if codes else ""
+        column = column.mask(coded != "") if codes else column
+        if is_text(column):
+            lower, upper, sides = read_lab_text(column, self.labels, self.notation)
+            return lower, upper, np.where(sides == "", coded, sides)
+        value = read_numbers(column, self.labels)
+        self.refuse(np.isinf(value), f"{column.name!r} is infinite", "Record the bound instead")
+        return value, value, np.asarray(coded)
+
+    def values(self, training: bool) -> tuple[Array, Array]:
+        given, name = self.given, self.column("value").name
+        below, above, limit = (self.numbers(key) for key in ("below", "above", "limit"))
+        if below is not None and above is not None:
+            self.refuse(below >= above, "below= is not less than above=", "Check their order")
+        lower, upper, sides = self.cells()
+        # Text such as "<0.5" says more than any flag or limit, and is kept as it is.
+        stated, value = lower < upper, np.where(lower < upper, np.nan, lower)
+        upwards = (above is not None and below is None) or given.get("side") == "right"
+        says_left = np.isin(sides, [BELOW] if upwards else [BELOW, NO_SIGNAL])
+        says_right = np.isin(sides, [ABOVE, NO_SIGNAL] if upwards else [ABOVE])
+        says = stated | says_left | says_right
+        if marked := bool({"observed", "censored", "remark"} & set(given)):
+            left, right, unknown = (
+                self.remarks()
+                if "remark" in given
+                else self.flagged(value, says, below, above, training)
+            )
+            self.refuse(
+                says & ~(left | right | unknown),
+                f"{name!r} holds a bound that the flag or remark calls exact",
+                "Check which way round the flag is, or leave it out",
+            )
+        elif is_text(self.column("value")) or {"below", "above", "codes"} & set(given):
+            unknown = np.zeros(len(value), bool)
+            left = unknown if below is None else value <= below
+            right = unknown if above is None else value >= above
+        else:
+            raise DataError(
+                f"nothing says which values of {name!r} are censored. Add a flag, or limits with "
+                "below= or above= (not limit=). If none is, use the column without cens()."
+            )
+        left, right = says_left | (left & ~says), says_right | (right & ~says)
+        below, above = (below, above) if limit is None else (limit, limit)
+        top, bottom = _first_known(below, value), _first_known(above, value)
+        for rows, bound, side, keyword in (
+            (left, top, "left", "below"),
+            (right, bottom, "right", "above"),
+        ):
+            keyword = "limit" if "limit" in given else keyword
+            self.refuse(
+                # A new row that cannot be placed gets no prediction, which shows by itself.
+                rows & np.isnan(bound) & (training | says),
+                f"{name!r} is {side}-censored, but has neither a value nor a limit,",
+                f"Give the limit with {keyword}=" + self.unless_non_detects(side),
+            )
+        low = np.where(left, -np.inf, np.where(right, bottom, value))
+        high = np.where(right, np.inf, np.where(left, top, value))
+        low[(unknown & ~says) | (sides == "missing")] = np.nan
+        if training and marked:
+            check_fill(
+                high, left & (below is None or np.isnan(below)), ~(left | right | says | unknown)
+            )
+        elif training:
+            check_blanks(
+                as_term(name), np.isnan(low) & (sides == "") & ~stated, left | right | stated, given
+            )
+        return np.where(stated, lower, low), np.where(stated, upper, high)
+
+    def unless_non_detects(self, side: str) -> str:
+        """What else to say of a blank row, whose side may be only the default."""
+        assumed = side == "right" and not {"side", "remark", "above"} & set(self.given)
+        return ", or with below= if they are non-detects" * assumed
+
+    def flagged(
+        self, value: Array, says: Array, below: Array | None, above: Array | None, training: bool
+    ) -> tuple[Array, Array, Array]:
+        """The rows that a flag puts left and right, and those in which it is missing."""
+        key = "observed" if "observed" in self.given else "censored"
+        column = self.column(key)
+        flag = read_flag(column, self.labels, key)
+        censored, unknown = flag == (key == "censored"), np.isnan(flag)
+        if training:
+            side_assumed = below is None and above is None and "side" not in self.given
+            bounds = np.where(censored, _first_known(self.numbers("limit"), value), value)
+            check_flag(value, censored, ~censored & ~unknown, str(column.name), key)
+            if side_assumed:
+                check_side(bounds[censored], value[~censored & ~unknown])
+        if below is not None and above is not None:
+            left, right = censored & (value <= below), censored & (value >= above)
+            self.refuse(
+                censored & ~left & ~right & ~says,
+                "the value is beyond neither limit, so its side is unknown,",
+                "Give the sides with remark= and codes=",
+            )
+            return left | (censored & says), right, unknown
+        is_left = below is not None or self.given.get("side") == "left"
+        return censored & is_left, censored & (not is_left), unknown
+
+    def remarks(self) -> tuple[Array, Array, Array]:
+        """As `flagged`. A blank remark says that nothing is remarkable, so its value is exact."""
+        column = self.column("remark")
+        signs = _meanings(column, _REMARKS | self.codes(), "?", blank="=")
+        if (strange := signs == "?").any():
+            found = column[strange].unique()
+            example = listing([found[0].strip() if isinstance(found[0], str) else found[0]])
+            self.refuse(
+                strange,
+                f"{column.name!r} holds {listing(found)}",
+                f"Say what each code means, as in codes={{{example}: '<'}}: '<' or '>' for a side, "
+                "'=' for an exact value, or None for a missing one",
+            )
         return signs == "<", signs == ">", signs == "missing"
 
     def refuse(self, bad: Array, cause: str, remedy: str) -> None:
         if bad.any():
             raise DataError(f"{cause} in {which_rows(bad, self.labels)}. {remedy}.")
+
+
+def _meanings(column: pd.Series, codes: Mapping[Any, str], other: str, blank: str = "") -> Array:
+    positions, found = pd.factorize(tidy(column))
+    return np.array([*(codes.get(code, other) for code in found), blank], object)[positions]
+
+
+def _first_known(limit: Array | None, value: Array) -> Array:
+    return value if limit is None else np.where(np.isnan(limit), value, limit)
 
 
 def _assemble(

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import unicodedata
+from collections.abc import Collection, Iterable
+from typing import Any
+
 import numpy as np
 
 from censreg.censored import Censored
@@ -10,12 +14,16 @@ from censreg.typing import Array
 
 #: Fewer rows than this can form any pattern by chance.
 _PATTERN_ROWS = 5
+#: With fewer censored rows than this, all of them can be early by chance.
+_MANY_BOUNDS = 15
+#: What files hold in place of a non-detect.
+_FILLS = (0, -1, -9, -99, -999)
+#: A gap this many times the widest among so many values arises by chance once in about 10,000.
+_GAP, _NEIGHBOURS = 5.0, 12
 
 
-def check_flag(
-    value: Array, censored: Array, exact: Array, flag: str, keyword: str, side_assumed: bool
-) -> None:
-    """Refuse a flag that is plainly upside down, or plainly on the other side."""
+def check_flag(value: Array, censored: Array, exact: Array, flag: str, keyword: str) -> None:
+    """Refuse a flag that is plainly upside down."""
     known = ~np.isnan(value)
     bounds, values = value[censored & known], value[exact & known]
     if np.count_nonzero(exact) < 3 or len(bounds) < 3:
@@ -27,11 +35,54 @@ def check_flag(
             f"every row that {flag!r} calls exact {held}, while the censored rows vary, so the "
             f"flag is upside down. If 1 means {other}, write {other}={flag}."
         )
-    enough = min(len(bounds), len(values)) >= _PATTERN_ROWS
-    if side_assumed and enough and bounds.max() <= values.min() < values.max():
+
+
+def check_side(bounds: Array, values: Array) -> None:
+    """Object to right-censoring that was only the default, where the data look like non-detects."""
+    bounds, values = bounds[~np.isnan(bounds)], values[~np.isnan(values)]
+    if min(len(bounds), len(values)) < _PATTERN_ROWS or np.ptp(values) == 0:
+        return
+    advice = (
+        "as under a detection limit, but the default side is right. Write side='left', or "
+        "side='right' if that is meant."
+    )
+    if bounds.max() <= values.min():
+        raise DataError(f"the censored rows all lie below the exact ones, {advice}")
+    # Follow-up ends for somebody after half of the events; the bounds of non-detects stay low.
+    if len(bounds) >= _MANY_BOUNDS and np.quantile(bounds, 0.98) <= np.quantile(values, 0.4):
+        if len(np.unique(bounds)) * _PATTERN_ROWS <= len(bounds):
+            raise DataError(f"the censored rows lie at a few low values, {advice}")
+        warn(f"The censored rows lie below most of the exact ones, {advice}")
+
+
+def check_fill(stored: Array, filled: Array, exact: Array) -> None:
+    """Object to non-detects whose stored value is taken for their limit, if it cannot be one."""
+    values = stored[exact & ~np.isnan(stored)]
+    if not filled.any() or len(values) < _PATTERN_ROWS:
+        return
+    least, distinct = stored[filled].min(), np.unique(values)[:_NEIGHBOURS]
+    advice = f"Give the real limit with below=. The smallest exact value is {distinct[0]:g}."
+    if least <= 0 < distinct[0] and (least in _FILLS or distinct[0] - least > np.ptp(values)):
         raise DataError(
-            "the censored rows all lie below the exact ones, as under a detection limit, but "
-            "the default side is right. Write side='left', or side='right' if that is meant."
+            f"non-detects are stored as {least:g}, which would put their true values below that, "
+            f"though every exact value is positive. {advice}"
+        )
+    # Above a real limit, exact values begin about as thickly as they go on.
+    if len(distinct) == _NEIGHBOURS and distinct[0] - least > _GAP * np.diff(distinct).max():
+        warn(
+            f"Non-detects are stored as {least:g}, well short of every exact value. That looks "
+            f"like a fill, such as half the limit, and is being taken for the limit. {advice}"
+        )
+
+
+def check_blanks(term: str, blank: Array, censored: Array, given: Collection[str]) -> None:
+    """Warn when a limit censors nothing, and many rows are blank."""
+    limits = [key for key in ("below", "above") if key in given]
+    if limits and not censored.any() and blank.sum() >= max(_PATTERN_ROWS, len(blank) / 50):
+        warn(
+            f"No value of {term} is beyond its limit, but {blank.sum():,} are blank, and count as "
+            f"missing. If those are the censored ones, add censored={term}.isna(), with "
+            f"{limits[0]}= as the only limit."
         )
 
 
@@ -55,3 +106,17 @@ def warn_of_piles(x: Censored) -> None:
                 f"In {x.name}, {pile} exact values all equal {extreme:g}, the {end}. That looks "
                 f"like undeclared censoring. If it is, add {keyword}={extreme:g} or flag them."
             )
+
+
+def warn_of_like_levels(name: str, levels: Iterable[Any]) -> None:
+    """Warn of labels that differ only in case, spaces or Unicode form."""
+    alike: dict[str, list[str]] = {}
+    for level in levels:
+        if isinstance(level, str):
+            key = "".join(unicodedata.normalize("NFKC", level).casefold().split())
+            alike.setdefault(key, []).append(level)
+    if sets := [" and ".join(map(ascii, same)) for same in alike.values() if len(same) > 1]:
+        warn(
+            f"{name} has levels that differ only in case, spaces or Unicode form, and are kept "
+            f"apart: {'; '.join(sets[:5])}. If they are the same, spell them alike."
+        )

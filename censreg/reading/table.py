@@ -1,11 +1,13 @@
-"""One view of pandas frames, polars frames and dicts of arrays."""
+"""One view of any data frame, or dict of arrays."""
 
 from __future__ import annotations
 
 import difflib
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from pandas.api import types
@@ -30,11 +32,14 @@ class Table:
                 data = pd.DataFrame({k: v for k, v in data.items() if k not in self.records})
             except ValueError as error:
                 raise DataError(f"The columns of data do not form a table: {error}.") from None
-        elif not hasattr(data, "columns"):
-            raise DataError(
-                "data must be a pandas or polars DataFrame or a dict of arrays, "
-                f"not {type(data).__name__}."
-            )
+        elif not isinstance(data, pd.DataFrame):
+            frame = nw.from_native(data, pass_through=True)
+            if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
+                raise DataError(
+                    "data must be a data frame, such as one of pandas, polars or Arrow, or a dict "
+                    f"of arrays, not {type(data).__name__}."
+                )
+            data = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
         self._data = data
         self.names = list(data.columns)
         self.index = data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(len(data))
@@ -56,7 +61,7 @@ class Table:
             raise DataError(f"The data have more than one column named {name!r}. Rename one.")
         column = self._data[name]
         if not isinstance(column, pd.Series):
-            return pd.Series(column.to_numpy(), name=name)
+            return _from_narwhals(column)
         return column if self._positional else column.reset_index(drop=True)
 
     def absence(self, name: Any) -> str:
@@ -68,9 +73,11 @@ class Table:
         return f"The data have no column {name!r}. Their columns are {listing(self.names, 12)}."
 
     def aligned(self, values: Any, option: str) -> pd.Series:
-        """An option given as a column's name or as one value per row."""
+        """An option given as a column's name, as one value per row, or as one for all rows."""
         if isinstance(values, str):
             return self.column(values)
+        if isinstance(values, Real) and option in ("offset", "exposure"):
+            values = np.full(len(self), values)
         if isinstance(values, pd.Series) and not values.index.equals(self.index):
             # A Series says which row each value is for, so never pair it by position.
             if not (values.index.is_unique and self.index.isin(values.index).all()):
@@ -87,6 +94,18 @@ class Table:
         return as_series(values, option)
 
 
+def _from_narwhals(column: nw.Series[Any]) -> pd.Series:
+    # The categories of a polars column that is no Enum are in no meaningful order.
+    listed = column.dtype == nw.Categorical and not column.implementation.is_polars()
+    if not (listed or column.dtype == nw.Enum):
+        return pd.Series(column.to_numpy(), name=column.name)
+    levels, cells = column.cat.get_categories().to_list(), column.cast(nw.String).to_numpy()
+    ordered = nw.is_ordered_categorical(column)
+    return pd.Series(
+        pd.Categorical(cells, [str(level) for level in levels], ordered), name=column.name
+    )
+
+
 def as_series(values: Any, name: str) -> pd.Series:
     """Any one-dimensional input as a Series indexed by position."""
     if isinstance(values, pd.Series):
@@ -98,7 +117,7 @@ def as_series(values: Any, name: str) -> pd.Series:
 
 def is_text(column: pd.Series) -> bool:
     """Whether a column holds labels, or Python objects, and not numbers or dates."""
-    return column.dtype.kind in "OUS"
+    return (column.dtype.kind or "O") in "OUS"
 
 
 def tidy(column: pd.Series) -> pd.Series:
@@ -106,6 +125,8 @@ def tidy(column: pd.Series) -> pd.Series:
     if not is_text(column):
         return column
     ordered = False
+    if isinstance(column.dtype, pd.IntervalDtype):
+        column = column.astype("category")
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes, levels = column.cat.codes.to_numpy(), column.cat.categories
         ordered = column.cat.ordered
@@ -127,13 +148,15 @@ def tidy(column: pd.Series) -> pd.Series:
     return pd.Series(pd.Categorical.from_codes(codes, levels, ordered=ordered), name=column.name)
 
 
-def complete_rows(column: pd.Series, rows: Array | slice) -> pd.Series:
-    """Rows of a tidy column that hold no missing value, in a NumPy dtype or as categories."""
+def some_rows(column: pd.Series, rows: Array | slice) -> pd.Series:
+    """Some rows of a tidy column, in a NumPy dtype or as categories."""
     values = column.array[rows]
     if isinstance(values, pd.Categorical):
         return pd.Series(values.remove_unused_categories(), name=column.name)
     # Narrow integers would overflow in a term such as I(age**2).
     dtype = {"b": bool, "i": np.int64, "u": np.int64, "f": float}.get(column.dtype.kind)
+    if dtype and pd.isna(values).any():
+        return pd.Series(values.to_numpy(dtype=float, na_value=np.nan), name=column.name)
     return pd.Series(values.to_numpy(dtype=dtype) if dtype else values, name=column.name)
 
 

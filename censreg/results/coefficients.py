@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -124,3 +125,19 @@ class Coefficients:
     def f_test(self, r_matrix: Any) -> Any:
         """The F form of `wald_test`."""
         return self.wald_test(r_matrix, use_f=True)
+
+    def _tests_of(self, sets: Mapping[str, pd.Index]) -> Any:
+        """For each named set of coefficients, the test that all are zero."""
+        from statsmodels.stats.contrast import WaldTestResults
+
+        rows, unit = {}, np.eye(len(self.params))
+        for name, own in sets.items():
+            test = self.wald_test(unit[self.params.index.get_indexer(own)], self.use_t)
+            rows[name] = {
+                "statistic": test.statistic,
+                "pvalue": float(test.pvalue),
+                "df_constraint": len(own),
+            }
+            rows[name] |= {"df_denom": test.df_denom} if self.use_t else {}
+        table = pd.DataFrame.from_dict(rows, orient="index")
+        return WaldTestResults(None, "F" if self.use_t else "chi2", None, table=table)

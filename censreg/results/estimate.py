@@ -10,6 +10,7 @@ import numpy as np
 from censreg.errors import OptionError
 from censreg.formula.design import Design
 from censreg.numerics.leverage import Leverage, absorbing
+from censreg.numerics.newton import Search
 from censreg.numerics.sandwich import Sampling
 from censreg.numerics.scaling import Scaling
 from censreg.typing import Array, Value
@@ -30,9 +31,11 @@ class Test:
 
     def __str__(self) -> str:
         if np.isfinite(self.df_denom):
+            # Korn and Graubard's adjustment, for a covariance that rests on few clusters.
+            ratio = self.statistic * self.df_denom / ((self.df_denom + self.df - 1) * self.df)
             return (
-                f"{self.name}: Wald statistic {self.statistic:.2f}, "
-                f"p = {self.pvalue:.3g} from F({self.df}, {self.df_denom:.0f})"
+                f"{self.name}: adjusted Wald F({self.df}, {self.df_denom:.0f}) = {ratio:.2f}, "
+                f"p = {self.pvalue:.3g}"
             )
         return f"{self.name}: chi2({self.df}) = {self.statistic:.2f}, p = {self.pvalue:.3g}"
 
@@ -91,8 +94,9 @@ class Inference:
     survey: bool = False
     #: Whether the model itself describes how the rows were sampled.
     modelled: bool = True
-    #: Whether the caller asked for a sandwich with no correction at all.
-    plain: bool = False
+    #: The number of the sandwich, from HC0 to HC3, if the caller asked for one of those.
+    white: int | None = None
+    search: Search = field(default_factory=Search)
 
     @classmethod
     def of(cls, design: Design) -> Inference:
@@ -141,7 +145,9 @@ class Inference:
             estimate.leverage,
             estimate.scaling.to_user,
         )
-        if leverage is not None and estimate.corrected and not self.plain:
+        if self.white:
+            return self._white(estimate, influence), np.inf
+        if leverage is not None and estimate.corrected and self.white is None:
             return leverage.corrected(influence, self.sampling, to_user)
         covariance = self.sampling.covariance(influence)
         if kind == "cluster" and not self.survey:
@@ -152,3 +158,12 @@ class Inference:
         better, df = leverage.corrected(influence, self.sampling, to_user)
         wanted, given = (((to_user @ each) * to_user).sum(axis=1) for each in (better, covariance))
         return covariance, absorbing(df, wanted / np.maximum(given, 1e-300))
+
+    def _white(self, estimate: Estimate, influence: Array) -> Array:
+        if self.white == 1:
+            spare = max(estimate.nobs - len(estimate.params), 1)
+            return influence.T @ influence * (estimate.nobs / spare)
+        if estimate.leverage is None:
+            raise OptionError(f"This {estimate.method} fit has no leverages. Use cov_type='HC1'.")
+        power = 1 if self.white == 2 else 2
+        return (influence.T / (1 - estimate.leverage.hat) ** power) @ influence

@@ -33,8 +33,5 @@ class ImputedResults(Results):
             raise OptionError("A loaded fit no longer has the caller's table. Use its imputations.")
         frame = pd.DataFrame({name: table.column(name) for name in table.names})
         frame = frame.take(self.model.design.kept).set_axis(self.model.design.labels)
-        targets = []
-        for call in recipe.calls:
-            first = dict(call.keywords).get("value") or dict(call.keywords)["lower"]
-            targets.append(recipe.reader.names.get(first.code, call.label))
+        targets = [recipe.column_of(number) for number in range(len(recipe.calls))]
         return [completed_frame(frame, targets, values) for values in self.imputations]

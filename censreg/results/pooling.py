@@ -89,4 +89,6 @@ def pool(fits: Sequence[Any]) -> PooledResults:
         raise OptionError("The fits have different coefficients. Fit the same model to each set.")
     within = np.mean([np.asarray(fit.cov_params()) for fit in fits], axis=0)
     df = getattr(fits[0], "df_resid_inference", None) or getattr(fits[0], "df_resid", np.inf)
-    return PooledResults(estimates[0].index, Rubin(np.array(estimates), within, float(df)))
+    for fit in fits:
+        df = np.minimum(df, np.asarray(getattr(fit, "df_inference", np.inf)))
+    return PooledResults(estimates[0].index, Rubin(np.array(estimates), within, df))

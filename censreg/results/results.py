@@ -12,10 +12,12 @@ import numpy as np
 import pandas as pd
 
 from censreg.errors import listing
-from censreg.results import effects
 from censreg.results.coefficients import Coefficients
 from censreg.results.estimate import Estimate, Inference
+from censreg.results.marginal import MarginalEffects, marginal_effects
 from censreg.results.prediction import Prediction, Predictor
+from censreg.results.random_effects import subject_effects
+from censreg.results.ratios import ratios
 from censreg.results.summary import Summary
 from censreg.typing import Array, Value
 
@@ -38,7 +40,7 @@ class Results(Coefficients):
     shapes : dict
         The outcome's other parameters, such as ``sigma`` or ``alpha``.
     llf, aic, bic : float
-        Present only where the method has a likelihood.
+        Present only where the method has a likelihood; the last two, only without weights.
     tests : dict
         Tests of the method's assumptions, each with `statistic`, `df` and `pvalue`.
     biased : bool
@@ -60,6 +62,7 @@ class Results(Coefficients):
         )
         self.model, self.estimate, self.inference = model, estimate, inference
         self.standardised_covariance = covariance
+        cov_type = f"HC{inference.white}" if inference.white else cov_type
         self.cov_type, self.method, self.nobs = cov_type, estimate.method, estimate.nobs
         self.x_model, self.c_model = estimate.laws.get("x"), estimate.laws.get("c")
         self.tests, self.biased, self.notes = estimate.tests, estimate.biased, estimate.notes
@@ -79,12 +82,20 @@ class Results(Coefficients):
     @property
     def aic(self) -> float:
         """Akaike's information criterion."""
-        return 2 * self.estimate.n_parameters - 2 * self.llf
+        return self._criterion(2)
 
     @property
     def bic(self) -> float:
         """The Bayesian information criterion."""
-        return float(np.log(self.nobs)) * self.estimate.n_parameters - 2 * self.llf
+        return self._criterion(float(np.log(self.nobs)))
+
+    def _criterion(self, cost: float) -> float:
+        if self.model.design.weighted:
+            raise AttributeError(
+                "Under sampling weights, AIC and BIC would depend on the weights' unit. Compare "
+                "models with wald_test."
+            )
+        return cost * self.estimate.n_parameters - 2 * self.llf
 
     @property
     def censoring(self) -> pd.Series | pd.DataFrame:
@@ -135,7 +146,7 @@ class Results(Coefficients):
             exponential of the linear predictor, and for `phreg` the hazard ratio against
             the covariates' means. "linear" is the linear predictor. `tobit` also has
             "recorded", "uncensored" and "probability"; `aft`, "median" and "mean".
-        offset, exposure, strata : array or column name, optional
+        offset, exposure, strata : array, column name or number, optional
             Needed only if the fit was given an array.
         below, above : float, optional
             A tobit outcome's limits, if they varied in the fit.
@@ -157,16 +168,51 @@ class Results(Coefficients):
 
         With `hazard`, a Weibull `aft` fitted by likelihood gives hazard ratios instead.
         """
-        return effects.ratios(self, alpha, hazard)
+        return ratios(self, alpha, hazard)
 
-    def get_margeff(self, exog: Any = None) -> effects.MarginalEffects:
-        """Average slopes of the prediction in each numeric variable, the true X among them."""
-        return effects.marginal_effects(self, exog)
+    def get_margeff(self, exog: Any = None, at: str = "overall") -> MarginalEffects:
+        """Slopes of the prediction in each numeric variable, the true X among them.
+
+        Parameters
+        ----------
+        exog : data frame, optional
+            The rows to take them in; by default, those that the fit used.
+        at : {"overall", "mean", "median", "zero"}
+            Average over those rows, or take the slopes at that value of the design's columns.
+        """
+        if isinstance(exog, str):
+            # statsmodels takes `at` first.
+            exog, at = None, exog
+        return marginal_effects(self, exog, at)
+
+    def wald_test_terms(self, skip_single: bool = False) -> Any:
+        """Test each term's coefficients jointly, such as all those of a category or a spline."""
+        recipe, names = self.model.recipe, self.params.index
+        terms = {name: [name] for name in names} if recipe.mean else recipe.terms.by_term
+        present = {term: names.intersection(own) for term, own in terms.items()}
+        return self._tests_of({t: own for t, own in present.items() if len(own) > skip_single})
 
     @property
     def fittedvalues(self) -> pd.Series:
-        """The predicted mean of each row of the fit."""
-        return self.predict()
+        """The predicted mean of each row of the fit; in `mixedlm`, with its random effects."""
+        if "cov_re" not in vars(self):
+            return self.predict()
+        return subject_effects(self)[1]
+
+    @property
+    def resid(self) -> pd.Series:
+        """The outcome less `fittedvalues`."""
+        outcome = self.model.outcome
+        if not (outcome.summable or outcome.models_groups):
+            raise AttributeError(f"The outcome of {outcome.name} is censored. See check_residuals.")
+        return self.model.endog - self.fittedvalues
+
+    @property
+    def random_effects(self) -> dict[Any, pd.Series]:
+        """The mean of each subject's effects in `mixedlm`, given its outcomes and bounds."""
+        if "cov_re" not in vars(self):
+            raise AttributeError(f"This {self.method} fit has no random effects.")
+        return dict(subject_effects(self)[0].T.items())
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The table of coefficients, with the row counts and what the method assumes."""
@@ -179,7 +225,7 @@ class Results(Coefficients):
             layers = f" in {strata.max() + 1:,} strata" if strata.any() else ""
             facts["Covariance"] += f" ({len(strata):,} clusters{layers})"
         facts |= self.shapes | estimate.facts
-        if estimate.llf is not None:
+        if hasattr(self, "aic"):
             facts["Log-likelihood"] = f"{self.llf:.3f} (AIC {self.aic:.1f}, BIC {self.bic:.1f})"
         for number, knots in enumerate(chain.from_iterable(self.knots.values()), 1):
             facts["Knots" + f" {number}" * (number > 1)] = ", ".join(f"{k:.4g}" for k in knots)

@@ -50,9 +50,10 @@ def find_tails(design: Design) -> list[Tail]:
         else:
             raise NotApplicableError(
                 f"{x.name} has too few distinct values or closed brackets: its terms need "
-                f"{needed}, and any other row rests on a tail that no data show. Close the outer "
-                "brackets if you can, as with a lower bound of 0. Otherwise use method='mle' with "
-                "an x_model that you trust, or censreg.bounds, which gives a range without one."
+                f"{needed}, and any other row rests on a tail that no data show.",
+                "Close the outer brackets if you can, as with a lower bound of 0. A likelihood "
+                "needs an x_model that you trust; censreg.bounds gives a range without one.",
+                ["mle"],
             )
         sides = (below & ~x.right & ~known, x.right & ~known)
         tails += [Tail(number, rows) for rows in sides if rows.any()]
@@ -92,7 +93,7 @@ def free_columns(design: Design, tails: list[Tail], signs: Array | None) -> tupl
     # Even a scale that the rows cannot afford must leave every coefficient determined.
     every = np.hstack([free[:, distinct], design.exog])[used]
     names = ("",) * int(distinct.sum()) + design.scaling.names
-    require_full_rank(every, names, "Apart from the open ends", "Remove it, or use method='mle'.")
+    require_full_rank(every, names, "Apart from the open ends", "Remove it.", ["mle"])
     return free[:, distinct & np.array([affords for _, affords, _ in found], bool)], used
 
 

@@ -150,7 +150,9 @@ def _averaged(fit: OrdinaryFit, means: Means) -> Solution:
     else:
         raise ConvergenceError(
             "The brackets are too wide for so strong an effect: the outcome's curve cannot be told "
-            "from the spread of X within them. Use method='mle', or censreg.bounds."
+            "from the spread of X within them.",
+            "Use censreg.bounds.",
+            ["mle"],
         )
     here = averaged_likelihood(outcome, design, variances)(params)
 

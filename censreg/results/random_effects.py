@@ -1,0 +1,42 @@
+"""Each subject's random effects, given its outcomes and its bounds."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from censreg.likelihood.fitted_law import FittedLaw
+from censreg.likelihood.joint import Joint
+from censreg.typing import Array
+
+
+def subject_effects(results: Any) -> tuple[pd.DataFrame, pd.Series]:
+    """The effects' means, in a row for each subject; and each row's mean with them."""
+    model = results.model
+    design, outcome, shapes = model.plug_in(model.design), model.outcome, results.estimate.shapes
+    # The effects are linear in the residuals, so the mean over X needs only that of those.
+    fixed = _fixed_part(results, design)
+    effects = outcome.mean_effects(design, shapes, design.y - fixed)
+    to_user = outcome.scaling.to_user[outcome.first :, outcome.first :]
+    table = pd.DataFrame(effects @ to_user.T, model.recipe.subjects, results.cov_re.columns)
+    own = np.einsum("nq,nq->n", outcome.effects(design), effects[design.groups])
+    return table, pd.Series(fixed + own, design.labels)
+
+
+def _fixed_part(results: Any, design: Any) -> Array:
+    """Each row's mean, over what the subject's outcomes and bounds say of its one X."""
+    outcome, estimate = results.model.outcome, results.estimate
+    shared = design.per_subject and not design.complete.all()
+    if not (shared and isinstance(law := results.prediction_law, FittedLaw)):
+        return results.predict().to_numpy()
+    joint = Joint(outcome, design, law.law)
+    params = np.concatenate([estimate.params, estimate.shapes, law.vector])
+    roots, weights = np.polynomial.legendre.leggauss(12)
+    shares = np.broadcast_to((roots[:, None] + 1) / 2, (len(roots), len(design)))
+    values = joint.terms.quantiles(params, shares, [joint.factor], joint.censored)
+    means = [
+        design.filled([each]).exog @ estimate.params for each in values[:, outcome.leads(design)]
+    ]
+    return weights / 2 @ means + design.extras.get("offset", 0)
