@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 import censreg
 from benchmarks.timing import RESULTS, seconds
-from censreg.laws import NAMED
+from censreg.laws.registry import DENSITIES
 from censreg.simulate import Study
 
 DESIGNS = [
@@ -35,7 +35,7 @@ def tasks(study, data):
         yield method, partial(_fit, study, data, method=method)
     yield "CensoredImputer", partial(censreg.CensoredImputer("w", "delta").fit_transform, X)
     yield "CensoredRegressor", partial(censreg.CensoredRegressor("cens(w, delta) + z").fit, X, y)
-    for law in [name for name in NAMED if name != "spline"] if few else ["weibull"]:
+    for law in [name for name in DENSITIES if name != "spline"] if few else ["weibull"]:
         stratified = {"x_formula": "1"} if law in ("km", "npmle") else {}
         yield f"mle, {law}", partial(_fit, study, data, method="mle", x_model=law, **stratified)
 

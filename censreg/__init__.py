@@ -18,7 +18,6 @@ if TYPE_CHECKING:
         probit,
         tobit,
     )
-    from censreg.censored import Censored
     from censreg.diagnostics import bounds, check, compare, reverse_test, sensitivity
     from censreg.errors import (
         CensregError,
@@ -35,6 +34,7 @@ if TYPE_CHECKING:
     from censreg.imputers.multiple import MultipleImputer
     from censreg.imputers.weighter import CensoringWeighter
     from censreg.laws import LocationScaleLaw
+    from censreg.reading.censored import Censored
     from censreg.results.pooling import pool
 
 __version__ = "0.3.0"
@@ -42,7 +42,7 @@ __version__ = "0.3.0"
 _SUBMODULES = ("datasets", "diagnostics", "laws", "simulate")
 _EXPORTS = {
     "api": "aft glm logit mixedlm negativebinomial nls ols phreg poisson probit tobit",
-    "censored": "Censored",
+    "reading.censored": "Censored",
     "diagnostics": "bounds check compare reverse_test sensitivity",
     "errors": "CensregError CensregWarning ConvergenceError DataError FormulaError "
     "NotApplicableError OptionError",

@@ -8,13 +8,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from censreg.design.namespace import caller_scope
+from censreg.design.recipe import freeze
+from censreg.design.syntax import after, term_labels
 from censreg.errors import FormulaError, OptionError, listing
-from censreg.formula.namespace import caller_scope
-from censreg.formula.recipe import freeze
-from censreg.formula.syntax import after, term_labels
 from censreg.methods import METHODS, model_class
 from censreg.methods.advice import checked_advice
-from censreg.methods.base import Model, Problem
+from censreg.methods.base import Model
+from censreg.methods.problem import Problem
 from censreg.numerics.resampling import Runner
 from censreg.outcomes.base import Outcome
 from censreg.outcomes.censored import AFT, Tobit
@@ -206,12 +207,12 @@ def build(
     scope = own.pop("eval_env", None)
     if not isinstance(scope, Mapping | None):
         raise OptionError("eval_env must be a dict of the names that the formula uses.")
-    scope = ChainMap(dict(names or {}), caller_scope(2) if scope is None else scope)  # type: ignore[arg-type]
+    scope = ChainMap(dict(names or {}), caller_scope() if scope is None else scope)  # type: ignore[arg-type]
     runner = Runner(**{key: own.pop(key) for key in _RUN_OPTIONS if key in own})
     row_options = {key: own.pop(key) for key in _ROW_OPTIONS if key in own}
     per_row = {key: own.pop(key, None) for key in ("weights", "groups", *outcome.row_options)}
     for option in own:
-        if option not in cls.defaults:
+        if option not in cls.Options.names():
             raise _misplaced(option, method, outcome)
     formulas = {key: own.get(f"{key}_formula") for key in ("x", "c")}
     formulas |= {} if re_formula is None else {"re": re_formula}
@@ -236,7 +237,7 @@ def build(
 
 
 def _misplaced(option: str, method: Any, outcome: Outcome) -> OptionError:
-    takers = [name for name in METHODS if option in model_class(name).defaults]
+    takers = [name for name in METHODS if option in model_class(name).Options.names()]
     if takers:
         return OptionError(
             f"{option}= does not apply to method={method!r}. Remove it, or use one of the "
@@ -245,5 +246,5 @@ def _misplaced(option: str, method: Any, outcome: Outcome) -> OptionError:
     known = ["weights", "groups", *outcome.row_options, *_ROW_OPTIONS, *_RUN_OPTIONS]
     return OptionError(
         f"{option}= is not an option of this {outcome.name} model. With method={method!r} it "
-        f"takes {listing([*model_class(method).defaults, *known], 30)}."
+        f"takes {listing([*model_class(method).Options.names(), *known], 30)}."
     )

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -80,11 +82,15 @@ def warn(message: str) -> None:
     """Issue a warning that points at the caller's line, however deep it arises."""
     if _SILENT.get():
         return
-    package = str(Path(__file__).parent)
-    frame, level = sys._getframe(), 1
+    warnings.warn(message, CensregWarning, stacklevel=callers_frame()[1])
+
+
+def callers_frame() -> tuple[FrameType, int]:
+    """The nearest frame outside the package, and its level as `warnings` counts from the asker."""
+    package, frame, level = str(Path(__file__).parent) + os.sep, sys._getframe(1), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, CensregWarning, stacklevel=level)
+    return frame, level
 
 
 def listing(items: Iterable[Any], most: int = 5) -> str:

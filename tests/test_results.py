@@ -77,10 +77,9 @@ def test_prediction_refuses_unseen_levels_and_terms_that_are_not_row_wise(data):
         censreg.ols("y ~ cens(w, delta) + I(z - z.mean())", data, **MLE).fit().predict(data[:3])
 
 
-def test_inherited_statsmodels_methods_are_right_or_gone(data):
-    model = censreg.ols(FORMULA, data, **MLE)
-    fit = model.fit()
-    point = fit.all_params.to_numpy() + 0.02
+def test_the_likelihood_is_a_statsmodels_model(data):
+    fit = censreg.ols(FORMULA, data, **MLE).fit()
+    model, point = fit.model.likelihood, fit.all_params.to_numpy() + 0.02
     assert isinstance(model, GenericLikelihoodModel)
     assert model.loglike(fit.all_params) == pytest.approx(fit.llf)
     assert model.nloglike(point) == pytest.approx(-model.loglikeobs(point).sum())
@@ -93,9 +92,11 @@ def test_inherited_statsmodels_methods_are_right_or_gone(data):
         model.hessian(point), approx_fprime(point, model.score, 1e-4, centered=True), atol=0.01
     )
     assert_allclose(model.information(point), -model.hessian(point))
-    checked = {"loglike", "nloglike", "loglikeobs", "score", "score_obs", "hessian", "information"}
-    inherited = {n for n in dir(GenericLikelihoodModel) if n[0] != "_" and hasattr(model, n)}
-    assert inherited == checked | {"fit", "endog_names", "exog_names"}
+    for method in ("newton", "bfgs"):
+        theirs = model.fit(method=method, disp=0)
+        assert_allclose(theirs.params, fit.all_params, atol=1e-3)
+        assert_allclose(theirs.bse[:3], fit.bse, rtol=1e-3)
+    assert "log sigma" in str(theirs.summary())
 
 
 @pytest.mark.parametrize("options", [MLE, MLE | {"stages": 2}, {"method": "complete_case"}])

@@ -8,8 +8,8 @@ from sksurv.nonparametric import kaplan_meier_estimator
 from sksurv.util import Surv
 from statsmodels.duration.hazard_regression import PHReg
 
-from censreg.formula.design import Covariates
-from censreg.laws.cox import StepLaw, Strata
+from censreg.design.design import Covariates
+from censreg.laws.steps.cox import StepLaw, Strata
 from censreg.numerics.risk_sets import RiskSets
 
 RNG = np.random.default_rng(0)

@@ -16,8 +16,8 @@ from statsmodels.tools.numdiff import approx_fprime
 
 import censreg
 from benchmarks.designs import MARGINS, analytes, bracketed
-from censreg.imputers.calibration import Calibration
 from censreg.laws import margin
+from censreg.laws.calibration import Calibration
 from censreg.numerics.propagation import BoundedNormals
 
 BETWEEN = "cens(lower=lo, upper=hi)"
@@ -196,7 +196,7 @@ def test_a_level_seen_only_in_the_tail_is_refused():
 
 
 def test_too_many_rows_for_the_law_leave_complete_cases(monkeypatch):
-    monkeypatch.setattr("censreg.imputers.calibration.MAX_CELLS", 1000)
+    monkeypatch.setattr("censreg.laws.calibration.MAX_CELLS", 1000)
     data, formula = analytes(np.random.default_rng(0), SLOPES[:2], n=300)
     with pytest.raises(censreg.DataError, match="takes up to 27 rows"):
         censreg.ols(formula, data, "tail_free").fit()

@@ -9,11 +9,13 @@ from typing import Any
 import pandas as pd
 
 from censreg import api
-from censreg.censored import Censored
+from censreg.design.design import Design
 from censreg.errors import NotApplicableError
-from censreg.formula.design import Design
-from censreg.formula.namespace import caller_scope
-from censreg.methods.base import Problem, Reading
+from censreg.methods.base import Model
+from censreg.methods.options import Options
+from censreg.methods.problem import Problem
+from censreg.reading.censored import Censored
+from censreg.results.estimate import Estimate, Inference
 from censreg.results.summary import Summary
 
 #: Okabe and Ito's colours. Every series also has its own marker or dash, for print in grey.
@@ -22,11 +24,27 @@ BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#777777"
 FLAG_LEVEL = 0.001
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Formulas(Options):
+    x_formula: str | None = None
+    c_formula: str | None = None
+
+
+class _Reading(Model):
+    """Reads the data for a function that fits no model of its own."""
+
+    name, assumption, several, Options = "reading", "", True, _Formulas
+
+    def __init__(self, problem: Problem, **options: Any) -> None:
+        self.problem = problem
+
+    def estimate(self, design: Design, inference: Inference | None) -> Estimate:
+        raise NotApplicableError("These data were only read. Choose a method to fit them.")
+
+
 def read_problem(model: Any, formula: str, data: Any, options: Mapping[str, Any]) -> Problem:
-    """Read the data as `model` would. A public function must call this directly."""
-    return (model or api.ols)(
-        formula, data, Reading, **{"eval_env": caller_scope(2), **options}
-    ).problem
+    """Read the data as `model` would."""
+    return (model or api.ols)(formula, data, _Reading, **options).problem
 
 
 def only_covariate(design: Design, user: str) -> Censored:

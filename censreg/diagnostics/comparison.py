@@ -11,9 +11,9 @@ import pandas as pd
 
 from censreg.diagnostics.base import Report, forest, read_problem
 from censreg.errors import CensregError, OptionError, listing, without_warnings
-from censreg.likelihood.choice import design_law
+from censreg.laws.choice import design_law
 from censreg.methods import METHODS, model_class
-from censreg.methods.base import Problem
+from censreg.methods.problem import Problem
 from censreg.results.results import Results, row_facts
 from censreg.results.summary import Summary
 
@@ -113,7 +113,9 @@ def compare(
     (6, 8)
     """
     names = list(METHODS if methods is None else methods)
-    takes = {name: set(model_class(name).defaults) - {"x_formula", "c_formula"} for name in names}
+    takes = {
+        name: set(model_class(name).Options.names()) - {"x_formula", "c_formula"} for name in names
+    }
     own = {key: options.pop(key) for key in set().union(*takes.values()) & set(options)}
     problem = read_problem(model, formula, data, options)
     own |= {key: options[key] for key in ("x_formula", "c_formula") if key in options}
@@ -125,7 +127,7 @@ def compare(
     with problem.runner.bar(len(names), "methods") as bar, without_warnings():
         for name in names:
             cls = model_class(name, problem.outcome)
-            given = {k: v for k, v in own.items() if k in cls.defaults and name != "auto"}
+            given = {k: v for k, v in own.items() if k in cls.Options.names() and name != "auto"}
             try:
                 if name == "bayes" and methods is None and len(problem.design) > _MOST_SAMPLED:
                     raise OptionError(

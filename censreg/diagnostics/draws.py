@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from censreg.design.design import Design
 from censreg.diagnostics.base import BLUE, FLAG_LEVEL, GREEN, GREY, ORANGE, Check, plain
 from censreg.errors import NotApplicableError, OptionError
-from censreg.formula.design import Design
 from censreg.numerics.chains import r_hat
 from censreg.outcomes.base import least_squares
+from censreg.outcomes.capabilities import TimeToEvent
 from censreg.outcomes.cox import Cox
 from censreg.results.results import Results
 from censreg.typing import Array
@@ -123,10 +124,9 @@ def check_survival_imputations(fit: Results, imputations: Any = None) -> Check:
     fitted model predicts how that should look, so each set is compared with the sets drawn from it.
     """
     design, outcome, sets = fit.model.design, fit.model.outcome, _sets(fit, imputations)
-    if outcome.name not in ("aft", "phreg") or not outcome.complete_cases_valid:
+    if not isinstance(outcome, TimeToEvent) or not outcome.complete_cases_valid:
         raise NotApplicableError("This check needs a survival outcome.")
-    (time, _), rows = outcome.observed(design.y), ~design.exact
-    event = design.y[1] > 0 if outcome.name == "phreg" else np.isfinite(design.y[1])
+    time, event, rows = outcome.observed(design.y)[0], outcome.events(design.y), ~design.exact
     times = replace(design, y=np.array([time, event, np.full(len(time), -np.inf)]), extras={})
     columns = Cox().summaries(times, design.covariates["x"].select(np.array([0])))
     regressors = np.column_stack([*columns.values(), design.covariates["x"].matrix])[rows]

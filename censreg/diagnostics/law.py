@@ -9,9 +9,9 @@ import pandas as pd
 
 from censreg.diagnostics.base import BLUE, FLAG_LEVEL, GREY, ORANGE, Check, only_covariate, plain
 from censreg.errors import NotApplicableError
-from censreg.imputers.clock import Clock
-from censreg.laws.turnbull import turnbull
-from censreg.likelihood.fitted_law import FittedLaw
+from censreg.laws.clock import Clock
+from censreg.laws.fitted import FittedLaw
+from censreg.laws.steps.turnbull import turnbull
 from censreg.methods.law_check import chi_square_test
 from censreg.results.results import Results
 from censreg.typing import Array

@@ -18,7 +18,7 @@ from censreg.typing import Array
 
 
 def _has_plain_mean(fit: Results) -> bool:
-    return fit.model.outcome.summable or fit.model.outcome.models_groups
+    return not fit.model.outcome.censored
 
 
 def check_residuals(fit: Results) -> Check:
@@ -36,9 +36,7 @@ def check_residuals(fit: Results) -> Check:
     elif outcome.complete_cases_valid and design.complete.sum() > 20:
         design = design.take(np.flatnonzero(design.complete))
         fitted, label = design.exog @ fit.estimate.params, "Score residual"
-        residual = outcome.score_residuals(
-            design, fitted + design.extras.get("offset", 0), fit.estimate.shapes
-        )
+        residual = outcome.score_residuals(design, fitted + design.offset, fit.estimate.shapes)
     else:
         raise NotApplicableError("The residuals of this outcome need exact rows.")
     band = np.searchsorted(
@@ -126,7 +124,7 @@ def check_curve(fit: Results, alpha: float = 0.05, points: int = 60) -> Check:
     }
     grid, rows = np.linspace(x.recorded.min(), x.recorded.max(), points), np.zeros(points, int)
     grid[0] += (grid[1] - grid[0]) / 2 * (grid[0] == 0)
-    extras = {} if design.offset is None else {"offset": np.full(points, np.median(design.offset))}
+    extras = {"offset": np.full(points, np.median(design.offset))}
     columns = {alias: pd.Series([value] * points) for alias, value in typical.items()}
     line = recipe.with_columns(replace(design.take(rows), extras=extras), columns).filled([grid])
     frame = (

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, sparse, special
 
-from censreg.censored import Censored
+from censreg.design.design import Design
 from censreg.diagnostics.base import Report, only_covariate, read_problem
 from censreg.errors import ConvergenceError, DataError, NotApplicableError
-from censreg.formula.design import Design
 from censreg.methods.covariance import read_covariance
 from censreg.numerics.sandwich import Sampling
 from censreg.outcomes.base import Outcome
+from censreg.reading.censored import Censored
 from censreg.results.coefficients import critical_value
 from censreg.results.results import row_facts
 from censreg.typing import Array
@@ -136,7 +136,7 @@ class _Inequalities:
             @ cells
             @ sparse.diags_array(design.weights)
         )
-        self.y, self.offset = outcome.observed(design.y)[0], design.extras.get("offset", 0.0)
+        self.y, self.offset = outcome.observed(design.y)[0], design.offset
         rough = design.exog.copy()
         rough[:, self.j] = np.nan_to_num(rough[:, self.j], posinf=0, neginf=0)
         self.start = (

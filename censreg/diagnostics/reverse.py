@@ -11,8 +11,8 @@ from scipy import special
 
 from censreg.diagnostics.base import Report, only_covariate, read_problem
 from censreg.errors import NotApplicableError
-from censreg.imputers.clock import Clock
-from censreg.laws.cox import StepLaw
+from censreg.laws.clock import Clock
+from censreg.laws.steps.cox import StepLaw
 from censreg.methods.complete_case import require_exact_rows
 from censreg.methods.covariance import read_covariance
 from censreg.numerics.risk_sets import EfronRiskSets, RiskSets
@@ -66,7 +66,7 @@ def reverse_test(
         design.covariates["x"],
         design.weights,
     )
-    if not outcome.summable:
+    if outcome.censored or outcome.models_groups:
         raise NotApplicableError(
             f"reverse_test takes a fully observed outcome, not that of {outcome.name}."
         )
@@ -78,7 +78,7 @@ def reverse_test(
             StepLaw(sets, covariates, tolerance=1e-3).partial.residuals / weights,
             covariates.matrix,
         )
-        eta = index + (0 if design.offset is None else design.offset)
+        eta = index + design.offset
         # The residual's slope in the predictor says how fitting the outcome model moved it.
         slope = np.abs(outcome.residual_slope(design.y, eta)) * weights
         parts = weights * residual * (martingale - z @ least_squares(z, martingale, slope))

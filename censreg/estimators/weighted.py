@@ -19,8 +19,8 @@ from sklearn.utils.validation import has_fit_parameter
 from censreg.errors import NotApplicableError, OptionError
 from censreg.imputers.columns import CensoredColumns, Sample
 from censreg.imputers.weighter import CensoringWeighter
-from censreg.likelihood.choice import choose_law
-from censreg.likelihood.fitted_law import fit_law
+from censreg.laws.choice import choose_law
+from censreg.laws.fitted import fit_law
 from censreg.typing import Array
 
 # Gauss-Legendre shares reach further into the tails than evenly spaced ones.

@@ -1,1 +1,1 @@
-"""From a formula and a data frame to a `Design`. Nothing else imports patsy."""
+"""The home of `api`, the name under which statsmodels users look for the model functions."""

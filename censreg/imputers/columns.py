@@ -11,12 +11,12 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from censreg.censored import Censored
+from censreg.design.design import Covariates
 from censreg.errors import DataError, OptionError, listing
-from censreg.formula.design import Covariates
 from censreg.imputers.coding import Coding
 from censreg.numerics.scaling import independent_columns
-from censreg.reading.forms import COLUMN_KEYWORDS, SETTING_KEYWORDS, read_censored
+from censreg.reading.censored import Censored
+from censreg.reading.forms import COLUMN_KEYWORDS, SETTING_KEYWORDS
 from censreg.reading.plausibility import warn_of_piles
 from censreg.reading.table import Table
 from censreg.reading.weights import read_weights, weight_unit
@@ -129,7 +129,7 @@ class CensoredColumns(BaseEstimator):
         self._scaling = covariates.scaling
         x = [column.take(rows) for column in x]
         for column in x:
-            warn_of_piles(column)
+            warn_of_piles(column.lower[column.exact], column.name)
         return Sample(table, x, covariates, weights[rows], rows)
 
     def _read_with_target(self, X: Any, y: Any, sample_weight: Any) -> tuple[Sample, Array]:
@@ -185,7 +185,7 @@ class CensoredColumns(BaseEstimator):
         columns, settings = self._forms[number]
         name = f"column {table.names[self._filled[number]]!r}"
         keywords = settings | {key: table.column(table.names[j]) for key, j in columns.items()}
-        x = read_censored(keywords, name, table.index, training)
+        x = Censored.read(keywords, name, table.index, training)
         if x.missing.any():
             raise DataError(
                 f"The {name} is missing (NaN) in {x.which(x.missing)}. A missing value is not a "

@@ -10,33 +10,22 @@ import numpy as np
 import pandas as pd
 from sklearn.base import TransformerMixin
 
-from censreg.censored import Censored
+from censreg.design.design import Covariates
 from censreg.errors import DataError, OptionError, listing, require_choice
-from censreg.formula.design import Covariates
 from censreg.imputers.columns import CensoredColumns, Sample
-from censreg.imputers.cox_mean import CondiS, CoxLaw, KaplanMeierLaw
-from censreg.imputers.learners import is_survival_estimator
-from censreg.imputers.smoothers import IndexLaw, KernelLaw, LearnedLaw, QuantileLaw
-from censreg.imputers.tails import TAILS
-from censreg.laws import NAMED, Law
+from censreg.laws.choice import choose_law
+from censreg.laws.fitted import fit_law
+from censreg.laws.registry import STEPS, fit_steps, has_density, one_for_each
+from censreg.laws.steps.tails import TAILS
 from censreg.likelihood.chain import choose_chain
-from censreg.likelihood.choice import choose_law
-from censreg.likelihood.fitted_law import fit_law
-from censreg.likelihood.model import one_for_each
 from censreg.likelihood.several import fit_chain
 from censreg.numerics.progress import counting
+from censreg.reading.censored import Censored
 from censreg.reading.table import Table
 from censreg.typing import Array
 
 #: No imputed value lies further past the data than this many times their range.
 MOST_RANGES = 20
-_CURVES: dict[str, Any] = {
-    "cox": CoxLaw,
-    "km": KaplanMeierLaw,
-    "kernel": KernelLaw,
-    "index": IndexLaw,
-    "quantile": QuantileLaw,
-}
 
 
 def read_given(given: Any) -> frozenset[str]:
@@ -45,13 +34,6 @@ def read_given(given: Any) -> frozenset[str]:
     for name in names:
         require_choice("given", name, ("bounds", "z", "c", "y"))
     return names
-
-
-def has_density(law: Any, x: Censored) -> bool:
-    """Whether an `x_model` is fitted by likelihood; steps need censoring on one side."""
-    if isinstance(law, str) and law in ("cox", "km"):
-        return x.side is None
-    return isinstance(law, Law) or (isinstance(law, str) and law in NAMED)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -185,7 +167,7 @@ class CensoredImputer(Filler):
         dense = [has_density(law, column) for law, column in zip(laws, x)]
         require_choice("tail", self.tail, (None, *TAILS))
         if self.tail is not None and all(dense):
-            raise OptionError(f"tail= applies to step-function laws, such as {listing(_CURVES)}.")
+            raise OptionError(f"tail= applies to step-function laws, such as {listing(STEPS)}.")
         self._limits = None
         if "c" in read_given(self.given) and all(
             c.limit is not None and np.ptp(c.limit) > 0 for c in x
@@ -219,16 +201,7 @@ class CensoredImputer(Filler):
                     fitted.name,
                 )
             return fitted
-        tail = self.tail or "weibull"
-        if is_survival_estimator(law):
-            return LearnedLaw(x, own, weights, tail, law)
-        if isinstance(law, str) and law in _CURVES:
-            return _CURVES[law](x, own, weights, tail)
-        if not hasattr(law, "predict"):
-            require_choice("x_model", law, dict.fromkeys([*NAMED, *_CURVES, "condis"]))
-        if self.tail not in (None, "drop"):
-            raise OptionError("CondiS stops at the last value, so its tail can only be 'drop'.")
-        return CondiS(x, own, weights, None if isinstance(law, str) else law)
+        return fit_steps(law, x, own, weights, self.tail)
 
     def conditioning(self, x: Sequence[Censored], covariates: Covariates) -> Covariates:
         """The covariates that `given` lets the law use."""

@@ -10,14 +10,15 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from censreg.design.design import Design
+from censreg.design.recipe import freeze
 from censreg.errors import ConvergenceError, DataError, require_choice, require_count
-from censreg.formula.design import Design
-from censreg.formula.recipe import freeze
 from censreg.imputers.columns import Sample
 from censreg.imputers.mean import Filler
 from censreg.laws import Law
+from censreg.laws.registry import check_laws
 from censreg.likelihood.joint import Joint
-from censreg.likelihood.model import JointModel, check_laws
+from censreg.likelihood.model import JointModel
 from censreg.numerics.progress import counting
 from censreg.numerics.resampling import Runner
 from censreg.numerics.sandwich import Sampling

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import TransformerMixin
 
-from censreg.censored import Censored
+from censreg.design.design import Covariates
 from censreg.errors import DataError, NotApplicableError, OptionError, require_choice
-from censreg.formula.design import Covariates
-from censreg.imputers.censoring_models import KnownCensoring, fit_censoring
-from censreg.imputers.clock import Clock
 from censreg.imputers.columns import CensoredColumns
+from censreg.laws.censoring import KnownCensoring, fit_censoring
+from censreg.laws.clock import Clock
+from censreg.reading.censored import Censored
 from censreg.typing import Array
 
 

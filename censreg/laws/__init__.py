@@ -1,8 +1,9 @@
 """Laws of a censored covariate, or of a censoring time, given other covariates."""
 
 from censreg.laws.base import Law
-from censreg.laws.cells import NPMLE, CoxCells, KaplanMeierCells
+from censreg.laws.cells import NPMLE, CoxCells
 from censreg.laws.dirichlet import DirichletGrid, DirichletMixture
+from censreg.laws.from_scipy import SciPyLaw
 from censreg.laws.gamma import Gamma, GenGamma
 from censreg.laws.location_scale import (
     Exponential,
@@ -13,23 +14,7 @@ from censreg.laws.location_scale import (
     Weibull,
 )
 from censreg.laws.piecewise import Piecewise
-from censreg.laws.spline import SemiparametricAFT, Spline
-
-NAMED: dict[str, type[Law]] = {
-    "normal": Normal,
-    "lognormal": LogNormal,
-    "weibull": Weibull,
-    "exponential": Exponential,
-    "loglogistic": LogLogistic,
-    "gamma": Gamma,
-    "gengamma": GenGamma,
-    "piecewise": Piecewise,
-    "spline": Spline,
-    "aft": SemiparametricAFT,
-    "cox": CoxCells,
-    "km": KaplanMeierCells,
-    "npmle": NPMLE,
-}
+from censreg.laws.spline.law import Spline
 
 __all__ = [
     "NPMLE",
@@ -45,6 +30,7 @@ __all__ = [
     "LogNormal",
     "Normal",
     "Piecewise",
+    "SciPyLaw",
     "Spline",
     "Weibull",
 ]

@@ -11,15 +11,15 @@ from typing import Any, Protocol, Self
 import numpy as np
 from scipy.linalg import block_diag
 
-from censreg.censored import Censored
+from censreg.design.design import Covariates
 from censreg.errors import DataError
-from censreg.formula.design import Covariates
 from censreg.laws.horizon import Horizon
 from censreg.laws.steadying import Steadying
 from censreg.numerics.derivatives import Density, Derivatives
 from censreg.numerics.factors import Columns, Constant, Predictor
 from censreg.numerics.quadrature import Accuracy
 from censreg.numerics.scaling import Scaling
+from censreg.reading.censored import Censored
 from censreg.typing import Array, Value
 
 #: Stands in for an exact zero on the log scale, where its Jacobian cancels.

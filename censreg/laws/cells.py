@@ -13,16 +13,16 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.linalg import block_diag
 
-from censreg.censored import Censored
+from censreg.design.design import Covariates
 from censreg.errors import DataError, require_count
-from censreg.formula.design import Covariates
 from censreg.laws.base import Law
-from censreg.laws.cox import Strata
 from censreg.laws.piecewise import Piecewise
-from censreg.laws.turnbull import turnbull
+from censreg.laws.steps.cox import Strata
+from censreg.laws.steps.turnbull import turnbull
 from censreg.numerics.factors import Columns, Linear, Predictor
 from censreg.numerics.quadrature import Accuracy
 from censreg.numerics.scaling import Scaling
+from censreg.reading.censored import Censored
 from censreg.typing import Array, Value
 
 MAX_STRATA = 20

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from censreg.censored import Censored
 from censreg.errors import OptionError, require_count
-from censreg.laws.turnbull import turnbull
+from censreg.laws.steps.turnbull import turnbull
 from censreg.numerics.distributions import truncated_normal_quantile
+from censreg.reading.censored import Censored
 from censreg.typing import Array
 
 #: The outcome's log density in the censored rows, at values of X shaped (values, rows).

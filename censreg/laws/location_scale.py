@@ -10,14 +10,14 @@ from typing import ClassVar
 import numpy as np
 from scipy import special
 
-from censreg.censored import Censored
+from censreg.design.design import Covariates
 from censreg.errors import OptionError
-from censreg.formula.design import Covariates
 from censreg.laws.base import Law
 from censreg.numerics import distributions
 from censreg.numerics.derivatives import Density, Derivatives, central_differences
 from censreg.numerics.distributions import Standard, locate_and_scale
 from censreg.numerics.quadrature import integrate
+from censreg.reading.censored import Censored
 from censreg.typing import Array, Value
 
 _GRID = 0.05 * np.sinh(np.linspace(-14, 14, 401))

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from censreg.censored import Censored
+from censreg.design.design import Covariates
 from censreg.errors import DataError, OptionError, require_count
-from censreg.formula.design import Covariates
 from censreg.laws.base import Law
 from censreg.laws.steadying import LOG_HAZARD_SD
 from censreg.numerics.derivatives import Density, Derivatives
 from censreg.numerics.distributions import capped_exp
 from censreg.numerics.factors import stacked
+from censreg.reading.censored import Censored
 from censreg.typing import Array, Value
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from censreg.censored import Censored
+from censreg.reading.censored import Censored
 from censreg.typing import Array
 
 #: Closed rows that settle a covariate's effect by themselves: for a common trait, and for a rare

@@ -16,19 +16,20 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
-from censreg.censored import Censored
+from censreg.design.design import Covariates, Design
 from censreg.errors import DataError, OptionError
-from censreg.formula.design import Covariates, Design
 from censreg.laws import NPMLE, Law, LogNormal, Normal, Spline
+from censreg.laws.choice import choose_law
+from censreg.laws.fitted import Expectation, FittedLaw, Functions, fit_law
+from censreg.laws.registry import density_law
+from censreg.laws.terms import LawTerms
 from censreg.likelihood.box_nodes import Axis, BoxNodes
-from censreg.likelihood.choice import choose_law, named_law
-from censreg.likelihood.fitted_law import Expectation, FittedLaw, Functions, fit_law
-from censreg.likelihood.law_terms import LawTerms
 from censreg.numerics.boxes import Shape
 from censreg.numerics.factors import Columns, Factor, IndexedFactor, Nodes
 from censreg.numerics.louis import Block, Piece, chunks, joint_log_density
 from censreg.numerics.quadrature import ROUGH, Rule
 from censreg.numerics.scaling import Scaling
+from censreg.reading.censored import Censored
 from censreg.typing import Array
 
 MAX_COVARIATES = 12
@@ -119,7 +120,7 @@ def choose_chain(
                 "A stratified law cannot depend on another censored covariate. Use "
                 "'cox' or 'spline'."
             )
-        law = named_law(wanted)
+        law = density_law(wanted)
         law = law.for_fixed_nodes(column) if isinstance(law, Spline) else law
         law = choose_law(law, column, covariates, weights, known)
         if free_tails and _at_one_limit(column):

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from censreg.likelihood.law_terms import LawTerms
+from censreg.laws.terms import LawTerms
 from censreg.numerics.boxes import three_point_rule, three_points_serve
 from censreg.numerics.distributions import NORMAL
 from censreg.numerics.factors import Factor

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 from scipy.linalg import block_diag
 
-from censreg.formula.design import Design
+from censreg.design.design import Design
 from censreg.laws import Law, LogNormal, Normal
+from censreg.laws.terms import LawTerms
 from censreg.likelihood.closed_form import normal_pieces
-from censreg.likelihood.law_terms import LawTerms
 from censreg.numerics.factors import Warp, Warped
 from censreg.numerics.louis import Block, Likelihood, joint_log_density
 from censreg.numerics.quadrature import FINE, Accuracy

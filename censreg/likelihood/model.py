@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
 
-from censreg.errors import OptionError, require_choice
-from censreg.formula.design import Design
-from censreg.laws import NAMED, Law
+from censreg.design.design import Design
+from censreg.errors import OptionError
+from censreg.laws import Law
+from censreg.laws.choice import design_law
+from censreg.laws.fitted import FittedLaw, fit_law
+from censreg.laws.registry import one_for_each
 from censreg.likelihood.chain import Chain, FittedChain, choose_chain
-from censreg.likelihood.choice import design_law
-from censreg.likelihood.fitted_law import FittedLaw, fit_law
 from censreg.likelihood.joint import Joint
 from censreg.likelihood.search import (
     JointFit,
@@ -29,22 +29,6 @@ from censreg.numerics.newton import Search
 from censreg.numerics.sandwich import Sampling
 from censreg.outcomes.base import OrdinaryFit, Outcome
 from censreg.typing import Array
-
-
-def one_for_each(x_model: Any, count: int) -> list[Any]:
-    """An `x_model` as a list with one entry per censored covariate."""
-    if not isinstance(x_model, list | tuple):
-        return [x_model] * count
-    if len(x_model) != count:
-        raise OptionError(f"x_model lists {len(x_model)} laws for {count} censored covariates.")
-    return list(x_model)
-
-
-def check_laws(x_model: Any, count: int, others: Sequence[str] = ()) -> None:
-    """Refuse an `x_model` that has no density, unless it is among `others`."""
-    for law in one_for_each(x_model, count) if count or isinstance(x_model, list) else [x_model]:
-        if not isinstance(law, Law):
-            require_choice("x_model", law, (*NAMED, *others))
 
 
 def fit_to_bounds(x_model: Any, design: Design) -> FittedLaw | FittedChain:
@@ -80,7 +64,8 @@ class JointModel:
             # The data say so little of a free tail that the error of Sobol points would hide it.
             if self.law.flexible and Several.joint(self.outcome, self.design, self.law).sampled:
                 self.law, self._filled = choose_chain(laws, *data)
-        self.n_coefficients, self.n_outcome = design.exog.shape[1], self.outcome.size(self.design)
+        self.layout = self.outcome.layout(self.design)
+        self.n_coefficients, self.n_outcome = self.layout.n_coefficients, self.layout.size
 
     def resampled(self, counts: Array) -> JointModel:
         """The same model on a bootstrap sample."""
@@ -159,14 +144,12 @@ class JointModel:
     def names(self) -> list[str]:
         """The name of every parameter."""
         law_names = self.law.unconstrained_names(self.design.covariates["x"].scaling.names)
-        shapes = self.outcome.unconstrained_names
-        return [*self.design.scaling.names, *shapes, *(f"x_model: {name}" for name in law_names)]
+        return [*self.layout.names, *(f"x_model: {name}" for name in law_names)]
 
     @property
     def to_user(self) -> Array:
         """The matrix that puts every parameter in the data's units, shapes unconstrained."""
         return block_diag(
-            self.design.scaling.to_user,
-            np.eye(len(self.outcome.shape_names)),
+            self.layout.to_user,
             self.law.to_user(self.design.covariates["x"].scaling),
         )

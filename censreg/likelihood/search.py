@@ -8,18 +8,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from censreg.design.design import Design
 from censreg.errors import CensregError, ConvergenceError
-from censreg.formula.design import Design
 from censreg.laws import Law
-from censreg.likelihood.fitted_law import (
+from censreg.laws.fitted import (
     FittedLaw,
     explain_law,
     fit_law,
     require_information,
     sort_key,
 )
+from censreg.laws.terms import LawTerms
 from censreg.likelihood.joint import Joint
-from censreg.likelihood.law_terms import LawTerms
 from censreg.numerics.factors import Warp
 from censreg.numerics.kept_nodes import keeping_nodes
 from censreg.numerics.louis import Evaluation, Likelihood
@@ -116,7 +116,7 @@ def usable_complete_cases(outcome: Outcome, design: Design) -> OrdinaryFit | Non
     """The complete-case fit, if there is a steady one."""
     if (
         outcome.complete_cases_valid
-        and design.complete.sum() >= ENOUGH_PER_COEFFICIENT * design.exog.shape[1]
+        and design.complete.sum() >= ENOUGH_PER_COEFFICIENT * outcome.layout(design).n_coefficients
     ):
         with suppress(CensregError):
             return complete_case_fit(outcome, design)

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.linalg import block_diag
 
-from censreg.censored import Censored
+from censreg.design.design import Covariates, Design
 from censreg.errors import ConvergenceError
-from censreg.formula.design import Covariates, Design
 from censreg.likelihood.chain import Chain, ChainTerms, FittedChain
 from censreg.likelihood.search import JointFit
 from censreg.numerics.boxes import Shape
@@ -17,6 +16,7 @@ from censreg.numerics.factors import Factor, Nodes
 from censreg.numerics.louis import Evaluation, Likelihood
 from censreg.numerics.newton import Maximum, NoMaximumError, maximize
 from censreg.outcomes.base import Outcome
+from censreg.reading.censored import Censored
 from censreg.typing import Array
 
 #: How many times its first effort a rule may take, and how many steps a search on one rule.

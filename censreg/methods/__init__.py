@@ -40,6 +40,5 @@ def model_class(method: str | type[Model], outcome: Outcome | None = None) -> ty
         return method
     require_choice("method", method, METHODS)
     module, name = METHODS[method]
-    if method == "aipw" and outcome is not None and not outcome.complete_cases_valid:
-        module, name = "switch_aipw", "SwitchAIPW"
-    return getattr(import_module(f"censreg.methods.{module}"), name)
+    cls: type[Model] = getattr(import_module(f"censreg.methods.{module}"), name)
+    return cls if outcome is None else cls.form_for(outcome)

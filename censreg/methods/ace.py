@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from censreg.design.design import Design
 from censreg.errors import NotApplicableError, listing
-from censreg.formula.design import Design
 from censreg.methods.base import Model
 from censreg.numerics.groups import cross_products, less_group_fits
-from censreg.outcomes.mixed import Mixed
+from censreg.outcomes.capabilities import Need, SubjectEffects
 from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Array
 
@@ -21,13 +21,10 @@ class ACE(Model):
     """Least squares within subjects. It needs no law for X or for the random effects."""
 
     name = "ace"
+    needs = frozenset({Need.ROWS_STAND_ALONE, Need.ONE_VALUE_PER_TERM, Need.SUBJECT_EFFECTS})
     assumption = "X enters linearly, and errors are independent of censoring"
 
     def check_data(self) -> None:
-        if not isinstance(self.outcome, Mixed):
-            raise NotApplicableError(
-                "method='ace' needs repeated visits, and mixedlm.", instead=["auto"]
-            )
         self._slopes(self.design)
 
     def _slopes(self, design: Design) -> Array:
@@ -45,7 +42,7 @@ class ACE(Model):
         return (last - first).T
 
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:
-        assert isinstance(self.outcome, Mixed) and design.groups is not None
+        assert isinstance(self.outcome, SubjectEffects) and design.groups is not None
         groups, weights = design.groups, design.weights
         effects = np.hstack(
             [self.outcome.effects(design), self._slopes(design) * ~design.complete[:, None]]
@@ -53,7 +50,7 @@ class ACE(Model):
         gram = cross_products(effects, groups)
         inverse = np.linalg.pinv(gram, 1e-10, True)
 
-        columns = np.column_stack([design.y - design.extras.get("offset", 0), design.exog])
+        columns = np.column_stack([design.y - design.offset, design.exog])
         within = less_group_fits(columns, effects, inverse, groups)
         y, exog = within[:, 0], within[:, 1:]
         values, vectors = np.linalg.eigh((exog.T * weights) @ exog)

@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from censreg.errors import CensregError, without_warnings
 from censreg.methods import model_class
 from censreg.methods.covariance import read_covariance
+from censreg.methods.problem import Problem
 from censreg.results.estimate import Inference
-
-if TYPE_CHECKING:
-    from censreg.methods.base import Problem
 
 #: What is tried when none of an error's own suggestions serves.
 _GENERAL = ("auto", "complete_case", "mle")

@@ -6,66 +6,112 @@ mean of the score under a working law for X. The working law affects precision o
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from censreg.errors import ConvergenceError, NotApplicableError, OptionError, require_choice
-from censreg.formula.design import Design
-from censreg.imputers.censoring_models import KnownCensoring, LogisticCensoring, marginal_censoring
-from censreg.imputers.clock import Clock
+from censreg.design.design import Design
+from censreg.errors import ConvergenceError, NotApplicableError, OptionError
 from censreg.imputers.weighter import CensoringWeighter
-from censreg.likelihood.choice import design_law
-from censreg.likelihood.fitted_law import FittedLaw, fit_law
-from censreg.likelihood.law_terms import LawTerms
+from censreg.laws.censoring import (
+    CensoringLaw,
+    KnownCensoring,
+    LogisticCensoring,
+    marginal_censoring,
+)
+from censreg.laws.choice import design_law
+from censreg.laws.clock import Clock
+from censreg.laws.fitted import FittedLaw, fit_law
+from censreg.laws.registry import DensityLaw
+from censreg.laws.terms import LawTerms
 from censreg.likelihood.search import complete_case_fit
+from censreg.methods.base import Model
 from censreg.methods.control_variates import affordable, sharpen
 from censreg.methods.ipw import IPW, unweighted, weighted_estimate
+from censreg.methods.options import Options
+from censreg.methods.switch_aipw import SwitchAIPW
 from censreg.numerics.louis import Evaluation, features_at
 from censreg.outcomes.base import OrdinaryFit, Outcome
 from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Array
 
-_SHARED = {"c_model": "cox", "c_formula": None, "x_model": "spline", "x_formula": None}
 
+@dataclass(frozen=True, kw_only=True)
+class ACCOptions(Options):
+    """Options of ``method="acc"``.
 
-class AIPW(IPW):
-    """Augmented inverse probability weighting.
-
-    Options
-    -------
-    c_model, c_formula, stabilize
-        The weights, as for ``"ipw"``.
+    Parameters
+    ----------
+    c_model, c_formula
+        The model of the censoring time, as for ``"ipw"``.
     x_model, x_formula
-        The working law.
-    augmentation : {"optimal", "review", "plain"}
-        The mean of the score given (Y, Z), weighted by 1/G - 1, by G, or not at all.
+        The working law of X, and its covariates.
     guarantee : bool
         Scale the added term by regression, so that it cannot cost precision in large samples.
+    """
+
+    c_model: CensoringLaw = "cox"
+    c_formula: str | None = None
+    x_model: DensityLaw = "spline"
+    x_formula: str | None = None
+    guarantee: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class MACCOptions(ACCOptions):
+    """Options of ``method="macc"``.
+
+    Parameters
+    ----------
+    c_model, c_formula, x_model, x_formula, guarantee
+        As for ``"acc"``.
     positivity : float
         Rows still followed when the marginal chance of that falls to this value count as
         complete. Without it (0), bounded follow-up biases the published equations.
     """
 
+    positivity: float = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class AIPWOptions(MACCOptions):
+    """Options of ``method="aipw"``.
+
+    Parameters
+    ----------
+    c_model, c_formula, x_model, x_formula, guarantee, positivity
+        As for ``"macc"``, except that `c_formula` may name the outcome.
+    stabilize : bool
+        As for ``"ipw"``.
+    augmentation : {"optimal", "review", "plain"}
+        The mean of the score given (Y, Z), weighted by 1/G - 1, by G, or not at all.
+    """
+
+    stabilize: bool = True
+    augmentation: Literal["optimal", "review", "plain"] = "optimal"
+
+
+class AIPW(IPW):
+    """Augmented inverse probability weighting."""
+
     name = "aipw"
-    defaults: ClassVar[dict[str, Any]] = _SHARED | {
-        "stabilize": True,
-        "augmentation": "optimal",
-        "guarantee": True,
-        "positivity": 0.1,
-    }
+    Options: ClassVar[type[ACCOptions]] = AIPWOptions
+    options: Any
     assumption = "a right censoring model; the law of X affects precision only"
+
+    @classmethod
+    def form_for(cls, outcome: Outcome) -> type[Model]:
+        # Where being seen depends on the outcome's own time, the weights are of another kind.
+        return SwitchAIPW if cls is AIPW and not outcome.complete_cases_valid else cls
 
     def check_options(self) -> None:
         super().check_options()
-        options = vars(self.options)
-        require_choice("guarantee", options["guarantee"], (True, False))
-        require_choice("augmentation", self.augmentation, ("optimal", "review", "plain"))
-        floor = options.get("positivity", 0)
+        floor = getattr(self.options, "positivity", 0)
         if not (isinstance(floor, Real) and 0 <= float(floor) < 1):
             raise OptionError(f"positivity must be a probability below 1, not {floor!r}.")
-        if options["c_model"] == "logistic":
+        if self.options.c_model == "logistic":
             raise OptionError(
                 f"method={self.name!r} needs the chance of being followed up to each value of X, "
                 "which a logistic model does not give. Use a hazard model, such as c_model='cox'."
@@ -208,13 +254,10 @@ class AIPW(IPW):
 
 
 class MACC(AIPW):
-    """The modified augmented complete case: complete cases, plus the factor of AIPW.
-
-    Its options are those of ``"aipw"``, less `stabilize` and `augmentation`.
-    """
+    """The modified augmented complete case: complete cases, plus the factor of AIPW."""
 
     name = "macc"
-    defaults: ClassVar[dict[str, Any]] = _SHARED | {"guarantee": True, "positivity": 0.1}
+    Options = MACCOptions
     assumption = "censoring independent of X and the outcome, and a right censoring model"
     augmentation = "optimal"
 
@@ -249,7 +292,7 @@ class ACC(MACC):
     """
 
     name = "acc"
-    defaults: ClassVar[dict[str, Any]] = _SHARED | {"guarantee": True}
+    Options = ACCOptions
     assumption = "what complete cases do, and a right logistic model of being exact given (Y, Z)"
     augmentation = "plain"
 

@@ -7,21 +7,21 @@ censored rows is a shortfall among exact ones.
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from censreg.design.design import Design
 from censreg.errors import OptionError
-from censreg.formula.design import Design
-from censreg.imputers.clock import Clock
-from censreg.imputers.martingales import Martingales, standardised
+from censreg.laws.clock import Clock
 from censreg.methods.base import Model
 from censreg.methods.censoring_test import FollowUps
 from censreg.methods.changes import with_changes
 from censreg.methods.complete_case import require_exact_rows, robust_complete_cases
 from censreg.methods.control_variates import affordable, effective_count, sharpen
 from censreg.methods.form_test import MEAN_IS_RIGHT
+from censreg.methods.martingales import Martingales, standardised
+from censreg.methods.options import Options
 from censreg.numerics.partial_likelihood import PartialLikelihood
 from censreg.outcomes.base import Outcome, least_squares
 from censreg.results.estimate import Estimate, Inference
@@ -39,19 +39,28 @@ _FEW = 3
 _MOST_FROM_TIES = 0.25
 
 
+@dataclass(frozen=True, kw_only=True)
+class AugmentedOptions(Options):
+    """Options of ``method="augmented"``.
+
+    Parameters
+    ----------
+    c_formula : str, optional
+        The covariates on which censoring may depend; by default, the terms that hold no X.
+    """
+
+    c_formula: str | None = None
+
+
 class Augmented(Model):
     """Complete cases, less their regression on martingale statistics of the censoring.
 
     In a mixed model, the censored subjects' changes between visits count too.
-
-    Options
-    -------
-    c_formula
-        The covariates on which censoring may depend.
     """
 
     name = "augmented"
-    defaults: ClassVar[dict[str, Any]] = {"c_formula": None}
+    Options = AugmentedOptions
+    options: AugmentedOptions
     assumption = "censoring independent of X and the outcome, given the other covariates"
 
     def check_data(self) -> None:

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
+from censreg.design.design import Design
 from censreg.errors import CensregError, OptionError
-from censreg.formula.design import Design
-from censreg.likelihood.rough import rough_law
+from censreg.laws.registry import DensityLaws
+from censreg.laws.rough import rough_law
 from censreg.methods import model_class
 from censreg.methods.augmented import augment, require_free_of_outcome
-from censreg.methods.base import Model, Problem
+from censreg.methods.base import Model
 from censreg.methods.censoring_test import FollowUps
 from censreg.methods.changes import is_curved_trajectory
 from censreg.methods.complete_case import require_exact_rows, robust_complete_cases
@@ -24,6 +25,8 @@ from censreg.methods.dependent import (
     said_uncovered,
 )
 from censreg.methods.form_test import MEAN_IS_RIGHT
+from censreg.methods.options import Options
+from censreg.methods.problem import Problem
 from censreg.methods.tail_free import tail_free
 from censreg.outcomes.base import Outcome
 from censreg.results.estimate import Estimate, Inference
@@ -78,6 +81,25 @@ RULES = (
 )
 
 
+@dataclass(frozen=True, kw_only=True)
+class AutoOptions(Options):
+    """Options of ``method="auto"``.
+
+    Parameters
+    ----------
+    x_model : str or law, optional
+        With brackets or several covariates, naming a law makes the default a likelihood.
+    x_formula : str, optional
+        The covariates of the law of X; by default, the terms that hold no X.
+    c_formula : str, optional
+        The covariates on which censoring may depend; by default, the terms that hold no X.
+    """
+
+    x_model: DensityLaws | None = None
+    x_formula: str | None = None
+    c_formula: str | None = None
+
+
 class Auto(Model):
     """Runs a method that rests on the model as written, and never on the unseen tail of X.
 
@@ -85,7 +107,9 @@ class Auto(Model):
     """
 
     name = "auto"
-    defaults: ClassVar[dict[str, Any]] = {"x_model": None, "x_formula": None, "c_formula": None}
+    needs = frozenset()
+    Options = AutoOptions
+    options: AutoOptions
     several = True
     assumption = "that of the method which it chose"
 
@@ -95,7 +119,7 @@ class Auto(Model):
         #: The name of the method that the rule calls for, and why.
         self.chosen, self.because = rule.method, rule.because
         cls = model_class(self.chosen)
-        for option in set(options) - set(cls.defaults):
+        for option in set(options) - set(cls.Options.names()):
             raise OptionError(
                 f"{option}= does not apply: method='auto' runs {cls.name!r} on these data, which "
                 "has no use for it.",
@@ -103,12 +127,12 @@ class Auto(Model):
                 ["ipw" if option == "c_formula" else "mle"],
             )
         #: The likelihood, if the rule calls for it.
-        self.likelihood = cls(problem, **options) if cls.name == "mle" else None
-        self.maximises = self.likelihood is not None
-        super().__init__(self.likelihood.problem if self.likelihood else problem, **options)
+        self.mle = cls(problem, **options) if cls.name == "mle" else None
+        self.maximises = self.mle is not None
+        super().__init__(self.mle.problem if self.mle else problem, **options)
 
     def place_knots(self) -> None:
-        if self.likelihood is None:
+        if self.mle is None:
             super().place_knots()
 
     def fitted_values(self) -> list[Array]:
@@ -117,7 +141,7 @@ class Auto(Model):
     def check_data(self) -> None:
         if self.chosen == "augmented":
             require_exact_rows(self.design, self.name)
-        if self.likelihood is None:
+        if self.mle is None:
             require_free_of_outcome(self.design, self.name)
 
     def uncensored(self, design: Design, inference: Inference | None) -> Estimate:
@@ -128,8 +152,8 @@ class Auto(Model):
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:
         assert inference is not None
         follow = FollowUps(self.outcome, design, inference.sampling)
-        if self.likelihood is not None:
-            estimate = self.likelihood.estimate(design, inference)
+        if self.mle is not None:
+            estimate = self.mle.estimate(design, inference)
         elif self.recipe.countdown is not None:
             # The visits' times are inside X, where they would pass for censoring that follows Y.
             return self._said(self._plain(design, inference), f"It assumes {MEAN_IS_RIGHT}.")
@@ -181,8 +205,8 @@ class Auto(Model):
             return said_uncovered(estimate, str(error))
 
     def replicate(self, estimate: Estimate, counts: Array) -> Array:
-        if self.likelihood is not None:
-            return self.likelihood.replicate(estimate, counts)
+        if self.mle is not None:
+            return self.mle.replicate(estimate, counts)
         design = (
             at_strictest_limits(self.design)
             if "strictest_limits" in estimate.details

@@ -4,55 +4,41 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
+from censreg.design.design import Design
 from censreg.errors import NotApplicableError, OptionError, require_count
-from censreg.formula.design import Design
-from censreg.formula.recipe import Recipe
+from censreg.laws.rough import rough_law
 from censreg.likelihood.model import fit_to_bounds
-from censreg.likelihood.rough import rough_law
-from censreg.methods import model_class
+from censreg.methods import model_class, options
 from censreg.methods.advice import checked_advice
 from censreg.methods.covariance import read_covariance
+from censreg.methods.problem import Problem
 from censreg.numerics.newton import Search
 from censreg.numerics.progress import counting
-from censreg.numerics.resampling import Runner
 from censreg.outcomes.base import OrdinaryFit, Outcome
-from censreg.reading.table import Table
+from censreg.outcomes.capabilities import Need, TimeToEvent
+from censreg.outcomes.layout import Layout
 from censreg.results.estimate import Estimate, Inference
 from censreg.results.results import Results
 from censreg.typing import Array
-
-
-@dataclass(eq=False)
-class Problem:
-    """A model as the caller stated it, whatever method then fits it."""
-
-    recipe: Recipe
-    design: Design
-    outcome: Outcome
-    runner: Runner = field(default_factory=Runner)
-    #: The caller's data, so that `fit` can name a column. Pickles leave it out.
-    table: Table | None = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"table": None}
 
 
 class Model(ABC):
     """A regression with a method chosen, ready to `fit`."""
 
     name: ClassVar[str]
-    #: The method's own options, with their defaults.
-    defaults: ClassVar[dict[str, Any]] = {}
+    #: The class of the method's own options.
+    Options: ClassVar[type[options.Options]] = options.Options
     #: What the method needs to be right, in a few words.
     assumption: ClassVar[str]
+    #: What it needs of the outcome.
+    needs: ClassVar[frozenset[Need]] = frozenset({Need.ROWS_STAND_ALONE, Need.ONE_VALUE_PER_TERM})
     #: Whether it takes several censored covariates.
     several: ClassVar[bool] = False
     #: Whether the bootstrap can give its covariance.
@@ -60,10 +46,10 @@ class Model(ABC):
     #: Whether its estimate is the maximum of a likelihood, whose search the caller may steer.
     maximises = False
 
-    def __init__(self, problem: Problem, **options: Any) -> None:
+    def __init__(self, problem: Problem, **given: Any) -> None:
         self.problem = problem
         self.recipe, self.design, self.outcome = problem.recipe, problem.design, problem.outcome
-        self.options = SimpleNamespace(**(self.defaults | options))
+        self.options = self.Options(**given)
         self.check_options()
         if self.recipe.terms.splines and not self.design.complete.all():
             self.place_knots()
@@ -73,8 +59,18 @@ class Model(ABC):
                     f"method={self.name!r} takes one censored covariate, not {len(self.design.x)}.",
                     instead=["auto", "complete_case", "mle", "mi"],
                 )
-            self.outcome.check_method(self.name, self.design)
+            self.outcome.check_data(self.design)
+            for need, reason in self.outcome.lacks(self.design).items():
+                if need in self.needs:
+                    raise NotApplicableError(
+                        f"method={self.name!r} {reason}.", instead=["auto", "mle", "mi"]
+                    )
             self.check_data()
+
+    @classmethod
+    def form_for(cls, outcome: Outcome) -> type[Model]:
+        """The class that carries out this method for an outcome; nearly always itself."""
+        return cls
 
     def place_knots(self) -> None:
         """Set the knots of each spline of X on the values that the method fits."""
@@ -207,16 +203,16 @@ class Model(ABC):
         if "x" in estimate.laws:
             return estimate.laws["x"]
         # The coefficients owe nothing to this law; only a censored row's prediction does.
-        design, options = self.design, {}
+        design, given = self.design, {}
         if len(design.x) > 1:
             # A chain of splines would take a thousand times as long as the fit.
             laws = (rough_law(design, number) for number in range(len(design.x)))
-            options["x_model"] = [law.name if law else "normal" for law in laws]
+            given["x_model"] = [law.name if law else "normal" for law in laws]
         try:
-            model = model_class("mle")(self.problem, **options)
+            model = model_class("mle")(self.problem, **given)
         except NotApplicableError:
             # The outcome cannot inform the law, so the bounds alone must.
-            return fit_to_bounds(options.get("x_model", "spline"), design)
+            return fit_to_bounds(given.get("x_model", "spline"), design)
         return model.estimate(model.design, Inference()).laws["x"]
 
     def require_entry_declared(self) -> None:
@@ -237,6 +233,11 @@ class Model(ABC):
                 "Use mixedlm.",
                 ["mle"],
             )
+
+    @property
+    def layout(self) -> Layout:
+        """The outcome's parameters."""
+        return self.outcome.layout(self.design)
 
     @property
     def formula(self) -> str:
@@ -281,30 +282,16 @@ def ordinary_estimate(
     return Estimate(
         method,
         fit.coefficients,
-        fit.design.scaling,
+        outcome.layout(fit.design).units,
         fit.influence if influence else None,
         len(fit.rows),
         shapes,
         model_covariance=covariance,
         leverage=fit.leverage if influence and corrects else None,
         with_shapes=(fit.bread, fit.evaluation.scores(fit.bread))
-        if outcome.name == "aft"
+        if isinstance(outcome, TimeToEvent) and outcome.shape_names
         else None,
         df=len(fit.rows) - p if outcome.uses_t else np.inf,
         llf=fit.evaluation.value,
         n_parameters=p + len(set(outcome.shape_names) - outcome.uncounted),
     )
-
-
-class Reading(Model):
-    """Reads the data for a function that fits no model of its own."""
-
-    name, assumption, several = "reading", "", True
-    defaults: ClassVar[dict[str, Any]] = {"x_formula": None, "c_formula": None}
-
-    def __init__(self, problem: Problem, **options: Any) -> None:
-        self.problem, self.design, self.outcome = problem, problem.design, problem.outcome
-        self.recipe = problem.recipe
-
-    def estimate(self, design: Design, inference: Inference | None) -> Estimate:
-        raise NotApplicableError("These data were only read. Choose a method to fit them.")

@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from censreg.design.design import Design
 from censreg.errors import ConvergenceError, NotApplicableError, OptionError, require_count
-from censreg.formula.design import Design
-from censreg.laws.dirichlet import DirichletGrid, DirichletMixture
-from censreg.likelihood.model import check_laws
+from censreg.laws.from_scipy import FrozenDistribution
+from censreg.laws.registry import (
+    DensityLaws,
+    SampledLaw,
+    check_laws,
+    sampled_law,
+)
 from censreg.likelihood.search import usable_complete_cases
 from censreg.methods.law_check import check_law, likelihood_estimate
+from censreg.methods.options import Options
 from censreg.methods.samplers import Gibbs, Marginal
 from censreg.methods.whole_likelihood import WholeLikelihood
 from censreg.numerics.chains import effective_size, r_hat
 from censreg.numerics.factors import Nodes
 from censreg.numerics.scaling import require_full_rank
+from censreg.results.details import Detail
 from censreg.results.estimate import Estimate, Inference
 from censreg.results.imputed import ImputedResults
 from censreg.results.results import Results
@@ -31,18 +39,10 @@ MOST_R_HAT, LEAST_EFFECTIVE = 1.05, 100
 
 
 class BayesResults(ImputedResults):
-    """A posterior: `params` are its means, `bse` its standard deviations.
+    """A posterior: `params` are its means, `bse` its standard deviations."""
 
-    Attributes
-    ----------
-    posterior : dict of arrays shaped (chains, draws)
-        Every parameter, in the data's units.
-    diagnostics : DataFrame
-        R-hat and the effective sample size of every parameter.
-    """
-
-    posterior: dict[str, Array]
-    diagnostics: pd.DataFrame
+    posterior = Detail[dict[str, Array]]("Every parameter's draws, shaped (chains, draws).")
+    diagnostics = Detail[pd.DataFrame]("R-hat and the effective sample size of every parameter.")
 
     @property
     def draws(self) -> pd.DataFrame:
@@ -78,6 +78,8 @@ class BayesResults(ImputedResults):
     @cached_property
     def imputations(self) -> Array:  # type: ignore[override]
         """Posterior draws of the censored values, shaped (draws, censored covariates, rows)."""
+        if "imputations" in self.details:
+            return self.details["imputations"]
         joint = self.model.sampler.joint
         draws = np.linalg.solve(
             joint.to_user, [values.ravel() for values in self.posterior.values()]
@@ -110,37 +112,44 @@ class BayesResults(ImputedResults):
         )
 
 
-class Bayes(WholeLikelihood):
-    """Sample the posterior of the outcome model and the law of X.
+@dataclass(frozen=True, kw_only=True)
+class BayesOptions(Options):
+    """Options of ``method="bayes"``.
 
-    Options
-    -------
-    x_model, x_formula
+    Parameters
+    ----------
+    x_model : str or law, or a list of them
         Any law of ``"mle"``, or ``"dirichlet"``, a `DirichletMixture` or a `DirichletGrid`.
-    priors : dict
+    x_formula : str, optional
+        The covariates of the law of X; by default, the terms that hold no X.
+    priors : dict, optional
         From a parameter's name to a frozen SciPy distribution, in the data's units.
     n_chains, n_draws : int
+        The chains, and the draws kept from each.
     """
 
+    x_model: DensityLaws | SampledLaw = "spline"
+    x_formula: str | None = None
+    priors: Mapping[str, FrozenDistribution] | None = None
+    n_chains: int = 4
+    n_draws: int = 1000
+
+
+class Bayes(WholeLikelihood):
+    """Sample the posterior of the outcome model and the law of X."""
+
     name = "bayes"
-    defaults: ClassVar[dict[str, Any]] = {
-        "x_model": "spline",
-        "x_formula": None,
-        "priors": None,
-        "n_chains": 4,
-        "n_draws": 1000,
-    }
+    Options = BayesOptions
+    options: BayesOptions
     resamples = False
     assumption = "the law of X and the priors are right"
 
     def check_options(self) -> None:
         require_count("n_chains", self.options.n_chains, 2, 64)
         require_count("n_draws", self.options.n_draws, 100, 100_000)
-        law = self.options.x_model
-        self.dirichlet = DirichletMixture() if isinstance(law, str) and law == "dirichlet" else law
-        if not isinstance(self.dirichlet, DirichletMixture | DirichletGrid):
-            self.dirichlet = None
-            check_laws(law, len(self.design.x), ["dirichlet"])
+        self.dirichlet = sampled_law(self.options.x_model)
+        if self.dirichlet is None:
+            check_laws(self.options.x_model, len(self.design.x), ["dirichlet"])
 
     def check_data(self) -> None:
         super().check_data()
@@ -178,14 +187,14 @@ class Bayes(WholeLikelihood):
 
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:
         assert inference is not None
-        sampler, p = self.sampler, design.exog.shape[1]
+        sampler, p = self.sampler, self.layout.n_coefficients
         draws, values, table = self._sample(p)
         flat, shapes = (
             draws.reshape(-1, draws.shape[2]),
             slice(p, p + len(sampler.outcome.shape_names)),
         )
         mean, covariance = flat.mean(axis=0), np.atleast_2d(np.cov(flat, rowvar=False))
-        estimate = Estimate(self.name, mean[:p], design.scaling, None, len(design), mean[shapes])
+        estimate = Estimate(self.name, mean[:p], self.layout.units, None, len(design), mean[shapes])
         if isinstance(sampler, Marginal):
             estimate = likelihood_estimate(self.name, sampler.joint, sampler.mode, inference)
             if not design.complete.all():

@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
+from censreg.design.covariates import constant_within
+from censreg.design.design import Covariates, Design
 from censreg.errors import CensregError, warn
-from censreg.formula.covariates import constant_within
-from censreg.formula.design import Covariates, Design
-from censreg.imputers.clock import FollowUp
-from censreg.imputers.martingales import Martingales, standardised
+from censreg.laws.clock import FollowUp
 from censreg.methods.law_check import chi_square_test
+from censreg.methods.martingales import Martingales, standardised
 from censreg.numerics.sandwich import Sampling, group_means, nearest_zero
 from censreg.outcomes.base import Outcome
 from censreg.results.estimate import Estimate, Test

@@ -11,15 +11,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from censreg.design.design import Design
+from censreg.design.known import within_bounds
 from censreg.errors import FormulaError
-from censreg.formula.design import Design
-from censreg.formula.known import within_bounds
 from censreg.methods.form_test import FORM_LEVEL
 from censreg.methods.law_check import chi_square_test
 from censreg.numerics.groups import within_groups
 from censreg.numerics.leverage import Leverage
 from censreg.outcomes.base import Outcome
-from censreg.outcomes.mixed import Mixed
+from censreg.outcomes.capabilities import SubjectEffects
 from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Array
 
@@ -59,7 +59,7 @@ def with_changes(
     inference: Inference | None,
 ) -> Estimate:
     """Add the equations within the subjects that an estimate left out, if they have any."""
-    if not (isinstance(outcome, Mixed) and design.per_subject and left_out.any()):
+    if not (isinstance(outcome, SubjectEffects) and design.per_subject and left_out.any()):
         return estimate
     found = _equations(outcome, design, np.flatnonzero(left_out), estimate.shapes)
     if found is None:
@@ -107,7 +107,7 @@ def with_changes(
 
 
 def _equations(
-    outcome: Mixed, design: Design, rows: Array, shapes: Array
+    outcome: SubjectEffects, design: Design, rows: Array, shapes: Array
 ) -> tuple[Array, Array] | None:
     """The columns and outcome of some subjects, whitened and rid of all that X could change."""
     part = design.take(rows)

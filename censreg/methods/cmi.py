@@ -3,26 +3,32 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any, ClassVar
+from typing import Any, Literal
 
 import numpy as np
 
+from censreg.design.design import Design
 from censreg.errors import CensregError, DataError, NotApplicableError
-from censreg.formula.design import Design
-from censreg.imputers.cox_mean import CondiS
-from censreg.imputers.mean import CensoredImputer, has_density, read_given
-from censreg.likelihood.fitted_law import Expectation, FittedLaw, sort_key
-from censreg.likelihood.model import one_for_each
-from censreg.likelihood.rough import plausible_values
+from censreg.imputers.mean import CensoredImputer, read_given
+from censreg.laws.fitted import Expectation, FittedLaw, sort_key
+from censreg.laws.registry import (
+    MeanLaws,
+    has_density,
+    one_for_each,
+)
+from censreg.laws.rough import plausible_values
+from censreg.laws.steps.cox_mean import CondiS
 from censreg.likelihood.search import usable_complete_cases
 from censreg.methods.base import Model
 from censreg.methods.law_check import check_law
+from censreg.methods.options import Options
 from censreg.numerics.factors import Nodes
 from censreg.numerics.scaling import independent_columns
 from censreg.numerics.subsample import MANY_ROWS, standing_for_all
 from censreg.outcomes.base import OrdinaryFit, least_squares
+from censreg.outcomes.capabilities import Need
 from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Array
 
@@ -31,24 +37,35 @@ _CONSISTENT = {"bounds", "z"}
 _LEAST_UNSEEN = 0.01
 
 
-class CMI(Model):
-    """Replace each column that holds X by its conditional mean, then fit as usual.
+@dataclass(frozen=True, kw_only=True)
+class CMIOptions(Options):
+    """Options of ``method="cmi"``.
 
-    Options
-    -------
-    x_model, x_formula, tail
+    Parameters
+    ----------
+    x_model : str, law or estimator, or a list of them
         As for `CensoredImputer`.
+    x_formula : str, optional
+        The covariates of the law of X; by default, the terms that hold no X.
     given : tuple of "bounds", "z", "c" and "y"
         What the mean conditions on. Only the default is consistent.
+    tail : {"weibull", "exponential", "drop"}, optional
+        How a step-function law goes on past the data; by default, "weibull".
     """
 
+    x_model: MeanLaws = "spline"
+    x_formula: str | None = None
+    given: tuple[Literal["bounds", "z", "c", "y"], ...] = ("bounds", "z")
+    tail: Literal[None, "weibull", "exponential", "drop"] = None
+
+
+class CMI(Model):
+    """Replace each column that holds X by its conditional mean, then fit as usual."""
+
     name = "cmi"
-    defaults: ClassVar[dict[str, Any]] = {
-        "x_model": "spline",
-        "x_formula": None,
-        "given": ("bounds", "z"),
-        "tail": None,
-    }
+    needs = frozenset({Need.ROWS_STAND_ALONE, Need.ONE_VALUE_PER_TERM, Need.COLUMNS})
+    Options = CMIOptions
+    options: CMIOptions
     several = True
     assumption = "a right law of X, and a mean that is linear in the imputed columns"
 

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from censreg.design.design import Design
 from censreg.errors import NotApplicableError
-from censreg.formula.design import Design
 from censreg.likelihood.search import complete_case_fit
 from censreg.methods.base import Model, ordinary_estimate
 from censreg.methods.form_test import MEAN_IS_RIGHT, check_form
 from censreg.outcomes.base import Outcome
+from censreg.outcomes.capabilities import Need
 from censreg.results.estimate import Estimate, Inference
 
 
@@ -45,6 +46,7 @@ class CompleteCase(Model):
     """Leave out the censored rows."""
 
     name = "complete_case"
+    needs = frozenset({Need.ROWS_STAND_ALONE})
     several = maximises = True
     assumption = "censoring unrelated to the outcome, given the covariates"
 

@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 
-from censreg.formula.design import Design
+from censreg.design.design import Design
 from censreg.numerics.sandwich import Sampling, group_sums
 from censreg.typing import Array
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from censreg.design.design import Design
 from censreg.errors import (
     DataError,
     OptionError,
@@ -16,13 +17,10 @@ from censreg.errors import (
     require_count,
     which_rows,
 )
-from censreg.formula.design import Design
+from censreg.methods.problem import Problem
 from censreg.numerics.sandwich import Sampling
 from censreg.reading.table import as_series, tidy
 from censreg.results.estimate import Inference
-
-if TYPE_CHECKING:
-    from censreg.methods.base import Problem
 
 _KEYWORDS = {
     None: ("groups", "strata", "n_resamples"),

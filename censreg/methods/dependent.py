@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from censreg.censored import Censored
+from censreg.design.design import Design
+from censreg.design.known import with_known_rows
 from censreg.errors import NotApplicableError, warn
-from censreg.formula.design import Design
-from censreg.formula.known import with_known_rows
-from censreg.imputers.clock import FollowUp
+from censreg.laws.clock import FollowUp
 from censreg.likelihood.search import ENOUGH_PER_COEFFICIENT
 from censreg.methods.censoring_test import FollowUps
 from censreg.methods.form_test import MEAN_IS_RIGHT
+from censreg.reading.censored import Censored
 from censreg.results.estimate import Estimate
 
 #: With less than this share of the closed rows, the values left span too little of X.
@@ -70,8 +70,8 @@ def said_uncovered(estimate: Estimate, failure: str) -> Estimate:
 def covering_weighted_fit(estimate: Estimate, follow: FollowUps) -> Estimate:
     """Widen an estimate's covariance until it also covers the fit weighted on the outcome."""
     # Only this rare branch needs scikit-learn, which is slow to import.
-    from censreg.imputers.censoring_models import KnownCensoring
     from censreg.imputers.weighter import CensoringWeighter
+    from censreg.laws.censoring import KnownCensoring
     from censreg.methods.ipw import weighted_estimate
 
     assert follow.worst is not None and follow.residuals is not None

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from censreg.design.design import Design
 from censreg.errors import DataError
-from censreg.formula.design import Design
 from censreg.methods.base import Model, ordinary_estimate
 from censreg.methods.complete_case import require_exact_rows
+from censreg.outcomes.capabilities import Need
 from censreg.results.estimate import Estimate, Inference
 
 
@@ -17,6 +18,7 @@ class Indicator(Model):
     """Set the terms that hold X to zero in censored rows, and flag each kind of censoring."""
 
     name = "indicator"
+    needs = frozenset({Need.ROWS_STAND_ALONE, Need.COLUMNS})
     assumption = "biased unless X is unrelated to the other covariates"
 
     def check_data(self) -> None:

@@ -2,43 +2,54 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
-from censreg.censored import Censored
+from censreg.design.design import Covariates, Design
 from censreg.errors import NotApplicableError
-from censreg.formula.design import Covariates, Design
-from censreg.imputers.censoring_models import KnownCensoring, check_censoring_model
-from censreg.imputers.clock import Clock, fixed_by
 from censreg.imputers.weighter import CensoringWeighter
+from censreg.laws.censoring import CensoringLaw, KnownCensoring, check_censoring_model
+from censreg.laws.clock import Clock, fixed_by
 from censreg.methods.base import Model
 from censreg.methods.complete_case import require_exact_rows, robust_complete_cases
 from censreg.methods.form_test import MEAN_IS_RIGHT
+from censreg.methods.options import Options
 from censreg.outcomes.base import OrdinaryFit, Outcome
+from censreg.reading.censored import Censored
 from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Value
 
 
-class IPW(Model):
-    """Weight each exact row by one over its probability of being exact.
+@dataclass(frozen=True, kw_only=True)
+class IPWOptions(Options):
+    """Options of ``method="ipw"``.
 
-    Options
-    -------
-    c_model, c_formula
-        The model of the censoring time, and its covariates, which may include the outcome.
-    stabilize, truncate
-        As for `CensoringWeighter`.
+    Parameters
+    ----------
+    c_model : str, law or scikit-survival estimator
+        The model of the censoring time: "cox", "km", "logistic", or any law with a density.
+    c_formula : str, optional
+        Its covariates, which may include the outcome.
+    stabilize : bool
+        Multiply the weights by the marginal Kaplan-Meier curve of the censoring time.
+    truncate : float, optional
+        Cap the weights at this quantile, such as 0.99.
     """
 
+    c_model: CensoringLaw = "cox"
+    c_formula: str | None = None
+    stabilize: bool = True
+    truncate: float | None = None
+
+
+class IPW(Model):
+    """Weight each exact row by one over its probability of being exact."""
+
     name = "ipw"
-    defaults: ClassVar[dict[str, Any]] = {
-        "c_model": "cox",
-        "c_formula": None,
-        "stabilize": True,
-        "truncate": None,
-    }
+    Options: ClassVar[type[Options]] = IPWOptions
+    options: IPWOptions
     assumption = "as complete cases; or, with the outcome in it, a right censoring model"
 
     def check_options(self) -> None:

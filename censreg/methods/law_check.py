@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
-from censreg.formula.design import Design
+from censreg.design.design import Design
 from censreg.likelihood.model import JointModel
 from censreg.likelihood.search import JointFit
 from censreg.numerics.sandwich import Sampling, wald
@@ -25,7 +25,7 @@ def likelihood_estimate(
     estimate = Estimate(
         method,
         found.params[:p],
-        design.scaling,
+        joint.layout.units,
         found.influence[:, :p],
         len(design),
         shapes,
@@ -75,7 +75,7 @@ def check_law(
     covariance = sampling.covariance(estimate.influence[:, held] - complete.influence[:, held])
     test = chi_square_test("Test against complete cases", gap, covariance, sampling)
     estimate.tests["complete_case"] = test
-    values = (design.scaling.to_user @ complete.coefficients)[held]
+    values = (estimate.scaling.to_user @ complete.coefficients)[held]
     shown = ", ".join(f"{value:.4g}" for value in values[:4]) + (", ..." if len(held) > 4 else "")
     if test.pvalue < 0.05:
         estimate.notes.append(

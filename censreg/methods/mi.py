@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 
+from censreg.design.design import Design
 from censreg.errors import NotApplicableError
-from censreg.formula.design import Design
 from censreg.imputers.multiple import MultipleImputer
-from censreg.imputers.visits import impute_visits, visit_law
+from censreg.laws.registry import DensityLaws
 from censreg.likelihood.search import usable_complete_cases
+from censreg.likelihood.visits import impute_visits, visit_law
 from censreg.methods.base import ordinary_estimate
 from censreg.methods.law_check import check_law, likelihood_estimate
+from censreg.methods.options import Options
 from censreg.methods.whole_likelihood import WholeLikelihood
-from censreg.outcomes.mixed import Mixed
+from censreg.outcomes.capabilities import SubjectEffects
 from censreg.results.estimate import Estimate, Inference
 from censreg.results.imputed import ImputedResults
 from censreg.results.pooling import Rubin, imputation_details
@@ -23,22 +25,35 @@ from censreg.results.results import Results
 from censreg.typing import Array
 
 
-class MI(WholeLikelihood):
-    """Draw each censored value given its outcome too, fit each completed set, and pool.
+@dataclass(frozen=True, kw_only=True)
+class MIOptions(Options):
+    """Options of ``method="mi"``.
 
-    Options
-    -------
-    x_model, x_formula, n_imputations, parameter_draws
-        As for `MultipleImputer`.
+    Parameters
+    ----------
+    x_model : str or law, or a list with one for each censored covariate
+        The law of X.
+    x_formula : str, optional
+        The covariates of the law of X; by default, the terms that hold no X.
+    n_imputations : int
+    parameter_draws : {"posterior", "bootstrap"}
+        Each set's parameters come from the normal approximation to their posterior, or from a fit
+        to a bootstrap sample.
     """
 
+    x_model: DensityLaws = "spline"
+    x_formula: str | None = None
+    n_imputations: int = 40
+    parameter_draws: Literal["posterior", "bootstrap"] = "posterior"
+
+
+class MI(WholeLikelihood):
+    """Draw each censored value given its outcome too, fit each completed set, and pool."""
+
     name = "mi"
-    defaults: ClassVar[dict[str, Any]] = {
-        "x_model": "spline",
-        "x_formula": None,
-        "n_imputations": 40,
-        "parameter_draws": "posterior",
-    }
+    needs = frozenset()
+    Options = MIOptions
+    options: MIOptions
     resamples = False
     assumption = "the law of X is right, beyond the data too"
 
@@ -75,8 +90,8 @@ class MI(WholeLikelihood):
 
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:
         assert inference is not None
-        if isinstance(self.outcome, Mixed) and not design.per_subject:
-            return self._by_visit(self.outcome, design, inference)
+        if isinstance(self.outcome, SubjectEffects) and not design.per_subject:
+            return self._by_visit(design, inference)
         complete = usable_complete_cases(self.outcome, design)
         robust = inference.kind_for(model_based=True) != "nonrobust"
         imputer = self.imputer()
@@ -92,7 +107,7 @@ class MI(WholeLikelihood):
         )
         return estimate
 
-    def _by_visit(self, outcome: Mixed, design: Design, inference: Inference) -> Estimate:
+    def _by_visit(self, design: Design, inference: Inference) -> Estimate:
         law = visit_law(self.options.x_model, design)
         if not inference.modelled or self.options.parameter_draws != "posterior":
             raise NotApplicableError(
@@ -101,7 +116,7 @@ class MI(WholeLikelihood):
                 instead=["auto", "complete_case"],
             )
         draws, trace = impute_visits(
-            outcome, design, law, self.options.n_imputations, self.problem.runner
+            self.outcome, design, law, self.options.n_imputations, self.problem.runner
         )
         base = Estimate(self.name, np.empty(0), design.scaling, None, len(design), np.empty(0))
         base.details["trace"] = trace
@@ -124,11 +139,14 @@ class MI(WholeLikelihood):
             estimates.append(one.params)
             shapes.append(one.shapes)
             within = within + covariance / len(draws)
-            start = None if self.outcome.name == "ols" else fit.params
-        df, to_user = np.minimum(df, one.nobs - len(one.params)), design.scaling.to_user
+            # Least squares starts at its answer.
+            start = (
+                None if self.outcome.quadratic and not self.outcome.models_groups else fit.params
+            )
+        df, to_user = np.minimum(df, one.nobs - len(one.params)), one.scaling.to_user
         rubin = Rubin(np.array(estimates), np.asarray(within), df)
         table = Rubin(rubin.estimates @ to_user.T, to_user @ within @ to_user.T, df).table(
-            design.scaling.names
+            one.scaling.names
         )
         return replace(
             base,

@@ -2,72 +2,70 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Literal
 
 import numpy as np
 import pandas as pd
-from statsmodels.base.model import GenericLikelihoodModel
+from numpy.typing import ArrayLike
 
-from censreg.errors import NotApplicableError, OptionError, require_choice
-from censreg.formula.design import Design
-from censreg.likelihood.model import JointModel, check_laws
+from censreg.design.design import Design
+from censreg.errors import NotApplicableError
+from censreg.laws.registry import DensityLaws, check_laws
+from censreg.likelihood.generic import JointLikelihood
+from censreg.likelihood.model import JointModel
 from censreg.likelihood.search import JointFit, closed_rows_suffice, usable_complete_cases
 from censreg.methods.law_check import check_law, likelihood_estimate
+from censreg.methods.options import Options
 from censreg.methods.whole_likelihood import WholeLikelihood
 from censreg.numerics.leverage import Leverage, absorbing
-from censreg.numerics.louis import Evaluation, Likelihood
 from censreg.numerics.newton import Search
 from censreg.outcomes.base import OrdinaryFit
 from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Array
 
 
-class _Removed:
-    """Hides an inherited attribute that would be wrong for a censored covariate."""
+@dataclass(frozen=True, kw_only=True)
+class MLEOptions(Options):
+    """Options of ``method="mle"``.
 
-    def __get__(self, instance: Any, owner: type) -> Any:
-        raise AttributeError("censreg's likelihood models do not have this statsmodels method.")
-
-
-class MLE(WholeLikelihood, GenericLikelihoodModel):
-    """The likelihood of (Y, X) given Z, integrated over each censored row's bounds.
-
-    `loglike`, `score` and `hessian` take every parameter, in the order of
-    `param_names`; the fit's `all_params` is their maximiser (with the spline law, after
-    adding its weak prior).
-
-    Options
-    -------
-    x_model, x_formula
-        The law of X, and its covariates.
+    Parameters
+    ----------
+    x_model : str or law, or a list with one for each censored covariate
+        The law of X.
+    x_formula : str, optional
+        The covariates of the law of X; by default, the terms that hold no X.
     stages : {1, 2}
         With 2, the law is first fitted to the bounds alone.
     algorithm : {"newton", "em"}
         EM climbs more slowly to the same maximum, and ends with Newton steps.
     open_ended : {"whole", "bounds"}
-        With "bounds", a row with an open end informs only the law, and its outcome is left
-        out. The estimate is less precise, and owes nothing to the unseen tail of X.
+        With "bounds", a row with an open end informs only the law, and its outcome is left out.
+        The estimate is less precise, and owes nothing to the unseen tail of X.
+    """
+
+    x_model: DensityLaws = "spline"
+    x_formula: str | None = None
+    stages: Literal[1, 2] = 1
+    algorithm: Literal["newton", "em"] = "newton"
+    open_ended: Literal["whole", "bounds"] = "whole"
+
+
+class MLE(WholeLikelihood):
+    """The likelihood of (Y, X) given Z, integrated over each censored row's bounds.
+
+    `loglike`, `score` and `hessian` take every parameter, in the order of
+    `param_names`; the fit's `all_params` is their maximiser (with the spline law, after
+    adding its weak prior). `likelihood` is the same function as a statsmodels model.
     """
 
     name, maximises = "mle", True
-    defaults: ClassVar[dict[str, Any]] = {
-        "x_model": "spline",
-        "x_formula": None,
-        "stages": 1,
-        "algorithm": "newton",
-        "open_ended": "whole",
-    }
+    Options = MLEOptions
+    options: MLEOptions
     assumption = "the law of X is right, beyond the data too"
 
-    from_formula = expandparams = reduceparams = hessian_factor = _Removed()
-    initialize = predict = _Removed()
-
     def check_options(self) -> None:
-        require_choice("stages", self.options.stages, (1, 2))
-        require_choice("algorithm", self.options.algorithm, ("newton", "em"))
-        require_choice("open_ended", self.options.open_ended, ("whole", "bounds"))
         check_laws(self.options.x_model, len(self.design.x))
 
     def fitted_values(self) -> list[Array]:
@@ -146,7 +144,8 @@ class MLE(WholeLikelihood, GenericLikelihoodModel):
             units = int(np.count_nonzero(weights))
             spare = max(units - p, 1)
             estimate.df = absorbing(spare, units / spare)
-        if self.joint.outcome.linear_in_columns and estimate.influence is not None:
+        linear = self.joint.outcome.linear_in_columns and self.joint.outcome.single_index(design)
+        if linear and estimate.influence is not None:
             # Recorded values show well enough which few rows or clusters decide a coefficient.
             used = design.weights * design.outcome_counts
             columns = np.nan_to_num(design.exog, posinf=0, neginf=0)
@@ -163,41 +162,31 @@ class MLE(WholeLikelihood, GenericLikelihoodModel):
         """The coefficients, the outcome's shapes, then the law's parameters, all unconstrained."""
         return self.joint.names
 
-    def _standardised(self, params: Any) -> tuple[Likelihood, Array, Array]:
-        """The likelihood, the parameters on its scale, and that scale's Jacobian."""
-        if np.shape(params) != (len(self.param_names),):
-            raise OptionError(
-                f"The likelihood takes all {len(self.param_names)} parameters of param_names, "
-                "such as a fit's all_params."
-            )
-        jacobian = np.linalg.inv(self.joint.to_user)
-        standardised = jacobian @ np.asarray(params)
-        return self.joint.likelihood(standardised), standardised, jacobian
+    @cached_property
+    def likelihood(self) -> JointLikelihood:
+        """The likelihood as a statsmodels ``GenericLikelihoodModel``, for its optimisers."""
+        return JointLikelihood(self.joint, self.endog, self.exog)
 
-    def _evaluated(self, params: Any) -> tuple[Evaluation, Array, float]:
-        joint, standardised, jacobian = self._standardised(params)
-        joint.penalty[:] = 0
-        return joint(standardised), jacobian, self.design.weight_unit or 1.0
+    def loglike(self, params: ArrayLike) -> float:
+        """The log-likelihood."""
+        return float(self.likelihood.loglike(params))
 
-    def loglikeobs(self, params: Any) -> Array:
+    def score(self, params: ArrayLike) -> Array:
+        """Its gradient."""
+        return self.likelihood.score(params)
+
+    def hessian(self, params: ArrayLike) -> Array:
+        """Its Hessian."""
+        return self.likelihood.hessian(params)
+
+    def loglikeobs(self, params: ArrayLike) -> Array:
         """Each row's weighted log-likelihood."""
-        joint, standardised, _ = self._standardised(params)
-        return joint.by_row(standardised) * (self.design.weight_unit or 1.0)
+        return self.likelihood.loglikeobs(params)
 
-    def score_obs(self, params: Any) -> Array:
+    def score_obs(self, params: ArrayLike) -> Array:
         """Each row's weighted score."""
-        evaluation, jacobian, unit = self._evaluated(params)
-        return evaluation.scores(jacobian) * unit
+        return self.likelihood.score_obs(params)
 
-    def score(self, params: Any) -> Array:
-        """The gradient of the log-likelihood."""
-        return self.score_obs(params).sum(axis=0)
-
-    def hessian(self, params: Any) -> Array:
-        """The Hessian of the log-likelihood."""
-        evaluation, jacobian, unit = self._evaluated(params)
-        return jacobian.T @ evaluation.hessian @ jacobian * unit
-
-    def information(self, params: Any) -> Array:
+    def information(self, params: ArrayLike) -> Array:
         """The observed information."""
-        return -self.hessian(params)
+        return self.likelihood.information(params)

@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag
 
+from censreg.design.design import Design
 from censreg.errors import NotApplicableError
-from censreg.formula.design import Design
 from censreg.likelihood.model import JointModel
-from censreg.likelihood.posterior import Prior, joint_prior, outcome_prior
+from censreg.likelihood.priors import Prior, joint_prior, outcome_prior
 from censreg.likelihood.sampled import SampledLikelihood, cheapest_level
 from censreg.likelihood.search import JointFit
 from censreg.numerics.chains import metropolis
@@ -97,10 +96,10 @@ class Gibbs:
                 "spline law, which is flexible too."
             )
         self.outcome, self.design = outcome.parametric(design)
-        self.law, self.law_name, shapes = law, law.name, self.outcome.unconstrained_names
-        self.names = [*design.scaling.names, *shapes]
-        self.to_user = block_diag(design.scaling.to_user, np.eye(len(shapes)))
-        self.prior = Prior(self.names, self.to_user, *outcome_prior(self), priors)
+        self.law, self.law_name, layout = law, law.name, self.outcome.layout(self.design)
+        self.names, self.to_user = layout.names, layout.to_user
+        means, sds = outcome_prior(self.outcome, self.design)
+        self.prior = Prior(self.names, self.to_user, means, sds, layout.positive, priors)
 
     def chain(self, draws: int, thin: int, rng: np.random.Generator) -> Chain:
         """One chain, with a few of its sets of censored values."""

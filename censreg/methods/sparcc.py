@@ -6,45 +6,60 @@ The correction a solves an integral equation, in `sparcc_equation`.
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from dataclasses import dataclass
 
 import numpy as np
 
-from censreg.errors import ConvergenceError, DataError, NotApplicableError, OptionError
-from censreg.formula.design import Design
-from censreg.imputers.censoring_models import KnownCensoring, check_censoring_model, fit_censoring
-from censreg.imputers.clock import Clock
-from censreg.likelihood.choice import design_law
-from censreg.likelihood.fitted_law import fit_law
-from censreg.likelihood.law_terms import LawTerms
+from censreg.design.design import Design
+from censreg.errors import ConvergenceError, DataError, OptionError
+from censreg.laws.censoring import (
+    CensoringLaw,
+    KnownCensoring,
+    check_censoring_model,
+    fit_censoring,
+)
+from censreg.laws.choice import design_law
+from censreg.laws.clock import Clock
+from censreg.laws.fitted import fit_law
+from censreg.laws.registry import DensityLaw
+from censreg.laws.terms import LawTerms
 from censreg.likelihood.search import complete_case_fit
 from censreg.methods.base import Model
 from censreg.methods.complete_case import require_exact_rows
 from censreg.methods.ipw import unweighted
+from censreg.methods.options import Options
 from censreg.methods.sparcc_equation import EfficientScore
 from censreg.methods.sparcc_grid import Grid
+from censreg.outcomes.capabilities import Need
 from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Array
 
 MAX_ROWS = 200_000
 
 
-class SPARCC(Model):
-    """Right if the law of X or the censoring model is, and efficient if both are.
+@dataclass(frozen=True, kw_only=True)
+class SPARCCOptions(Options):
+    """Options of ``method="sparcc"``.
 
-    Options
-    -------
+    Parameters
+    ----------
     x_model, x_formula, c_model, c_formula
-        The two working laws.
+        The two working laws, and their covariates.
     """
 
+    x_model: DensityLaw = "spline"
+    x_formula: str | None = None
+    c_model: CensoringLaw = "cox"
+    c_formula: str | None = None
+
+
+class SPARCC(Model):
+    """Right if the law of X or the censoring model is, and efficient if both are."""
+
     name = "sparcc"
-    defaults: ClassVar[dict[str, Any]] = {
-        "x_model": "spline",
-        "x_formula": None,
-        "c_model": "cox",
-        "c_formula": None,
-    }
+    needs = frozenset({Need.ROWS_STAND_ALONE, Need.ONE_VALUE_PER_TERM, Need.SUPPORT})
+    Options = SPARCCOptions
+    options: SPARCCOptions
     assumption = "independent censoring; a right law of X or a right censoring model"
 
     def check_options(self) -> None:
@@ -62,12 +77,6 @@ class SPARCC(Model):
         if len(self.design) > MAX_ROWS:
             raise DataError(
                 f"method='sparcc' takes up to {MAX_ROWS:,} rows.", instead=["augmented"]
-            )
-        if not self.outcome.summable:
-            raise NotApplicableError(
-                f"method='sparcc' sums over the outcome's values, which it cannot do for "
-                f"{self.outcome.name}.",
-                instead=["augmented"],
             )
 
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:

@@ -17,6 +17,7 @@ from censreg.methods.sparcc_grid import Grid
 from censreg.numerics.factors import Nodes, stacked
 from censreg.numerics.louis import Evaluation, chunks
 from censreg.numerics.sandwich import group_sums
+from censreg.outcomes.capabilities import Discretisable
 from censreg.typing import Array, Value
 
 #: Times at which the error of the censoring model is followed through to the estimate.
@@ -33,6 +34,7 @@ class EfficientScore:
         self.slots = self.outcome.factor(design, varying=True).slots
         eta = grid.predictor.value(params, grid.nodes).T[:, :m]
         count = int(np.clip(1.2 * np.ptp(eta, axis=1).max() * grid.precision + 20, 20, 150))
+        assert isinstance(self.outcome, Discretisable)
         self.y, self.log_spacing = self.outcome.support(
             design.y[..., grid.anchors], eta, params[grid.shapes], count
         )

@@ -10,10 +10,10 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
-from censreg.formula.design import Design
-from censreg.imputers.censoring_models import CensoringModel
-from censreg.imputers.clock import Clock
-from censreg.likelihood.law_terms import LawTerms
+from censreg.design.design import Design
+from censreg.laws.censoring import CensoringModel
+from censreg.laws.clock import Clock
+from censreg.laws.terms import LawTerms
 from censreg.numerics.cells import similar_rows
 from censreg.numerics.factors import Nodes
 from censreg.outcomes.base import Outcome

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Literal
 
 import numpy as np
 
-from censreg.censored import Censored
+from censreg.design.design import Design
 from censreg.errors import DataError, OptionError, require_choice, which_rows
-from censreg.formula.design import Design
 from censreg.methods.base import Model, ordinary_estimate
+from censreg.methods.options import Options
+from censreg.outcomes.capabilities import Need
+from censreg.reading.censored import Censored
 from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Array
 
@@ -21,6 +25,7 @@ class Naive(Model):
     """Use each bound, or each interval's midpoint, as if it were exact."""
 
     name = "naive"
+    needs = frozenset({Need.ROWS_STAND_ALONE})
     several = True
     assumption = "biased: takes bounds as values"
 
@@ -58,19 +63,27 @@ class Naive(Model):
         return estimate
 
 
-class Substitution(Naive):
-    """Replace each censored value by a constant, or by a function of its limit.
+@dataclass(frozen=True, kw_only=True)
+class SubstitutionOptions(Options):
+    """Options of ``method="substitution"``.
 
-    Options
-    -------
-    fill : number, {"limit", "half", "sqrt2"} or callable
-        A callable gets the limits as an array. By default a value below a positive
-        limit gets half of it, and any other its limit. An interval that starts above
-        zero has no limit, and gets its midpoint unless `fill` is a number.
+    Parameters
+    ----------
+    fill : number, {"limit", "half", "sqrt2"} or callable, optional
+        A callable gets the limits as an array. By default a value below a positive limit gets half
+        of it, and any other its limit. An interval that starts above zero has no limit, and gets
+        its midpoint unless `fill` is a number.
     """
 
+    fill: float | Literal["limit", "half", "sqrt2"] | Callable[[Array], Array] | None = None
+
+
+class Substitution(Naive):
+    """Replace each censored value by a constant, or by a function of its limit."""
+
     name = "substitution"
-    defaults: ClassVar[dict[str, Any]] = {"fill": None}
+    Options = SubstitutionOptions
+    options: SubstitutionOptions
     assumption = "biased: takes a fixed fill as the value"
 
     def check_options(self) -> None:

@@ -11,23 +11,25 @@ law of the switch time is right, S less its expectation has mean zero instead.
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
 
 import numpy as np
 
+from censreg.design.design import Design
 from censreg.errors import NotApplicableError
-from censreg.formula.design import Design
-from censreg.imputers.censoring_models import LogisticCensoring
 from censreg.laws import Law
+from censreg.laws.censoring import LogisticCensoring
+from censreg.laws.registry import DensityLaw, check_laws
+from censreg.laws.terms import LawTerms
 from censreg.likelihood.joint import Joint
-from censreg.likelihood.law_terms import LawTerms
-from censreg.likelihood.model import JointModel, check_laws
+from censreg.likelihood.model import JointModel
 from censreg.likelihood.search import first_parameters
 from censreg.methods.base import Model
+from censreg.methods.options import Options
 from censreg.numerics.louis import Block, Likelihood
 from censreg.numerics.newton import inverse_information, maximize
+from censreg.outcomes.capabilities import Need
 from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Array
 
@@ -36,20 +38,31 @@ def _known(design: Design) -> Array:
     return design.x[0].exact | (design.x[0].lower >= design.y[0])
 
 
-class SwitchAIPW(Model):
-    """Right if the law of the switch time, or the chance of a known history, is modelled rightly.
+@dataclass(frozen=True, kw_only=True)
+class SwitchAIPWOptions(Options):
+    """Options of ``method="aipw"``.
 
-    Options
-    -------
+    Parameters
+    ----------
     x_model, x_formula
-        The law of the switch time.
-    c_formula
-        The covariates of the logistic model of a known history. By default they are the
-        law's, with the event and the time.
+        The law of the switch time in ``after()``, and its covariates.
+    c_formula : str, optional
+        The covariates of the logistic model of a known history. By default they are the law's,
+        with the event and the time.
     """
 
+    x_model: DensityLaw = "spline"
+    x_formula: str | None = None
+    c_formula: str | None = None
+
+
+class SwitchAIPW(Model):
+    """Right if the law of the switch time is, or the model of which histories are known."""
+
     name = "aipw"
-    defaults: ClassVar[dict[str, Any]] = {"x_model": "spline", "x_formula": None, "c_formula": None}
+    needs = frozenset({Need.ONE_VALUE_PER_TERM})
+    Options = SwitchAIPWOptions
+    options: SwitchAIPWOptions
     assumption = "histories are known at random; a right law, or a right model of being known"
 
     def check_options(self) -> None:

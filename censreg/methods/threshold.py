@@ -8,18 +8,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Literal
 
 import numpy as np
 
-from censreg.errors import DataError, NotApplicableError, OptionError, require_choice
-from censreg.formula.design import Covariates, Design
-from censreg.imputers.clock import Clock
-from censreg.laws.cox import StepLaw
+from censreg.design.design import Design
+from censreg.errors import DataError, NotApplicableError, OptionError
+from censreg.laws.clock import Clock
+from censreg.laws.steps.cox import StepLaw
 from censreg.likelihood.search import complete_case_fit
 from censreg.methods.base import Model
 from censreg.methods.complete_case import require_exact_rows
 from censreg.methods.law_check import chi_square_test
+from censreg.methods.options import Options
 from censreg.numerics.risk_sets import RiskSets
 from censreg.numerics.scaling import Scaling
 from censreg.results.estimate import Estimate, Inference
@@ -46,8 +47,8 @@ class _Curve:
     def __init__(self, time: Array, exact: Array, weights: Array) -> None:
         self.time, self.exact, self.weights = time, exact, weights
         sets = RiskSets(time, exact, weights)
-        self.law = StepLaw(sets, Covariates.of(np.empty((len(time), 0)), []), product_limit=True)
-        self.steps, self.survival = sets.times, np.exp(-np.cumsum(self.law.drops))
+        self.law = StepLaw.kaplan_meier(sets)
+        self.steps, self.survival = sets.times, self.law.survival
         #: The area under the curve past each step.
         self.area = np.cumsum((self.survival * np.diff(self.steps, append=time.max()))[::-1])[::-1]
         self.mean = self.steps[0] + self.area[0]
@@ -84,24 +85,32 @@ class _Curve:
         return upper, (upper - overall - gap * weights * (below - share) / weights.sum()) / share
 
 
-class Threshold(Model):
-    """Linear regression through a threshold, for one covariate censored on one side.
+@dataclass(frozen=True, kw_only=True)
+class ThresholdOptions(Options):
+    """Options of ``method="threshold"``.
 
-    Options
-    -------
+    Parameters
+    ----------
     kind : {"residual", "deletion", "complete"}
-        "deletion" drops rows censored before the threshold, and "complete" keeps them; both
-        are biased if X is related to Z. "residual" first removes Z by the complete-case fit.
+        "deletion" drops rows censored before the threshold, and "complete" keeps them; both are
+        biased if X is related to Z. "residual" first removes Z by the complete-case fit.
     threshold : float, optional
         On the scale of X. By default, the exact value that gives the test the most power.
     """
 
+    kind: Literal["residual", "deletion", "complete"] = "residual"
+    threshold: float | None = None
+
+
+class Threshold(Model):
+    """Linear regression through a threshold, for one covariate censored on one side."""
+
     name = "threshold"
-    defaults: ClassVar[dict[str, Any]] = {"kind": "residual", "threshold": None}
+    Options = ThresholdOptions
+    options: ThresholdOptions
     assumption = "censoring independent of everything, and spanning the range of X"
 
     def check_options(self) -> None:
-        require_choice("kind", self.options.kind, ("residual", "deletion", "complete"))
         if not isinstance(self.options.threshold, Real | None):
             raise OptionError(f"threshold must be a number, not {self.options.threshold!r}.")
 
@@ -109,7 +118,7 @@ class Threshold(Model):
         design, (x,) = self.design, self.design.x
         require_exact_rows(design, self.name)
         clock, varying = Clock.of(x, "method='threshold'"), design.varying
-        simple = self.outcome.name in ("ols", "glm") and self.outcome.quadratic and x.entry is None
+        simple = self.outcome.quadratic and not self.outcome.models_groups and x.entry is None
         simple = simple and len(varying.positions) == 1 and design.scaling.intercept is not None
         if simple and not varying.companions and varying.multipliers[0] is None:
             rises = np.diff(self._column(np.sort(x.bound)))

@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from censreg.design.design import Design
+from censreg.design.known import within_bounds
 from censreg.errors import CensregError, NotApplicableError
-from censreg.formula.design import Design
-from censreg.formula.known import within_bounds
 from censreg.methods.law_check import chi_square_test
 from censreg.numerics.sandwich import Sampling, nearest_zero
 from censreg.outcomes.base import Outcome

@@ -6,11 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from censreg.design.design import Design
 from censreg.errors import NotApplicableError
-from censreg.formula.design import Design
-from censreg.likelihood.rough import plausible_values
+from censreg.laws.rough import plausible_values
 from censreg.methods.base import Model
 from censreg.methods.variance_test import VarianceCheck
+from censreg.outcomes.capabilities import Need
 from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Array
 
@@ -22,6 +23,7 @@ class WholeLikelihood(Model):
     """A method that reads each censored value from its bounds and its outcome together."""
 
     several = True
+    needs = frozenset({Need.ONE_VALUE_PER_TERM})
 
     def fitted_values(self) -> list[Array]:
         return plausible_values(self.design)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,19 @@ from censreg.typing import Array
 
 #: A column that others explain to within this share of its variance is collinear.
 _COLLINEAR = 1e-11
+
+
+class Units(Protocol):
+    """Named parameters, and how their standardised values become the user's."""
+
+    @property
+    def names(self) -> tuple[str, ...]: ...
+
+    @property
+    def to_user(self) -> Array: ...
+
+    @property
+    def intercept(self) -> int | None: ...
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from censreg.formula.design import Design
+from censreg.design.design import Design
 from censreg.numerics.derivatives import Derivatives
 from censreg.numerics.factors import IndexedFactor
 from censreg.numerics.louis import Likelihood, point_block

@@ -4,26 +4,26 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from censreg.errors import ConvergenceError, DataError, NotApplicableError
-from censreg.formula.design import Covariates, Design, take_rows
-from censreg.formula.response import Response
+from censreg.design.design import Covariates, Design, take_rows
+from censreg.design.response import Response
+from censreg.errors import ConvergenceError, DataError
 from censreg.numerics.derivatives import Derivatives
 from censreg.numerics.factors import Constant, Factor, IndexedFactor, Linear, Predictor
 from censreg.numerics.leverage import Leverage
 from censreg.numerics.louis import Evaluation, Likelihood, point_block
 from censreg.numerics.newton import NoMaximumError, Search, inverse_information, maximize
 from censreg.numerics.scaling import require_full_rank
+from censreg.outcomes.capabilities import Discretisable, Need, SubjectEffects
+from censreg.outcomes.layout import Block, Layout
 from censreg.outcomes.least_squares import LeastSquares, scaling_rows
 from censreg.typing import Array, Value
-
-Targets = dict[str, Callable[[Value], Value]]
 
 
 @dataclass(eq=False)
@@ -68,8 +68,10 @@ class OrdinaryFit:
         return self.outcome.as_least_squares(self)
 
     @cached_property
-    def leverage(self) -> Leverage:
-        """What corrects the fit's sandwich."""
+    def leverage(self) -> Leverage | None:
+        """What corrects the fit's sandwich; None if the outcome has more than one index."""
+        if not self.outcome.single_index(self.design):
+            return None
         return Leverage(self.least_squares.rows, self.influence, self.weights)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -107,10 +109,8 @@ class Outcome(ABC):
     default_target = "mean"
     #: Shapes that statsmodels leaves out of the count of parameters in an ordinary fit.
     uncounted: frozenset[str] = frozenset()
-    #: Whether `support` can list the values that the outcome might have taken.
-    summable = True
-    #: Whether the density itself allows for correlation within groups.
-    models_groups = False
+    #: Whether the outcome is itself censored, and so has no plain residuals.
+    censored = False
     #: The likeliest reason for a coefficient to be infinite.
     runaway = "Some group of rows is fitted perfectly. Remove that term, or merge categories."
 
@@ -150,24 +150,14 @@ class Outcome(ABC):
         """The inverse of `mean`."""
         return mean
 
-    def shaped_targets(self, shapes: Array, **given: Any) -> Targets:
-        """Further things to predict, as functions of the linear predictor, that use the shapes."""
-        return {}
-
-    def survival(self, results: Any, design: Design, time: float) -> tuple[Value, Any]:
-        """An offset, and a function of the linear predictor plus it, that give P(T > time)."""
-        raise NotApplicableError(f"{self.name} has no survival curve; aft and phreg do.")
-
     def prior_scale(self, design: Design) -> tuple[Array, Value, Array]:
         """Where default priors centre the coefficients, their unit, and where the shapes."""
         if self.linear:
             return self.linear_prior_scale(design)
         with np.errstate(all="ignore"):
             eta = self.link(np.average(self.observed(design.y)[0], weights=design.weights))
-        eta = np.nan_to_num(
-            eta - (0 if design.offset is None else design.offset.mean()), posinf=0, neginf=0
-        )
-        centre = eta * (np.arange(design.exog.shape[1]) == design.scaling.intercept)
+        eta = np.nan_to_num(eta - design.offset.mean(), posinf=0, neginf=0)
+        centre = eta * (np.arange(self.layout(design).n_coefficients) == design.scaling.intercept)
         return centre, max(1.0, abs(eta) / 5), np.zeros(len(self.shape_names))
 
     def linear_prior_scale(self, design: Design) -> tuple[Array, Value, Array]:
@@ -182,9 +172,21 @@ class Outcome(ABC):
         return np.arange(len(design))
 
     @property
-    def unconstrained_names(self) -> list[str]:
-        """The shapes' names on the scale on which they are searched for."""
-        return [f"log {name}" for name in self.shape_names]
+    def models_groups(self) -> bool:
+        """Whether the density itself allows for correlation within groups."""
+        return isinstance(self, SubjectEffects)
+
+    def layout(self, design: Design) -> Layout:
+        """The parameters: by default a coefficient for each column, then positive shapes."""
+        return Layout(Block("coefficients", design.scaling, reported=True), *self.shape_blocks())
+
+    def single_index(self, design: Design) -> bool:
+        """Whether the coefficients are those of one linear predictor, and no others."""
+        return self.layout(design).units is design.scaling
+
+    def shape_blocks(self) -> list[Block]:
+        """The parameters that results do not list among the coefficients."""
+        return [Block.plain("shapes", self.shape_names, "log")]
 
     def report(self, shapes: Array) -> dict[str, float]:
         """The shapes on their usual scale, by name."""
@@ -199,18 +201,32 @@ class Outcome(ABC):
         p = len(fit.coefficients)
         return fit.bread[:p, :p], fit.shapes
 
-    def check_method(self, method: str, design: Design) -> None:  # noqa: B027
-        """Refuse a method that is not valid for this outcome."""
+    def lacks(self, design: Design) -> dict[Need, str]:
+        """What some methods need and the outcome cannot give on these data, with the reasons."""
+        found = {}
+        if not isinstance(self, Discretisable) or self.models_groups:
+            found[Need.SUPPORT] = (
+                f"sums over the outcome's values, which it cannot do for {self.name}"
+            )
+        if not self.models_groups:
+            found[Need.SUBJECT_EFFECTS] = "needs repeated visits, and mixedlm"
+        if not self.linear_in_columns:
+            found[Need.COLUMNS] = (
+                f"fills in the columns of a linear predictor, and {self.name} has none"
+            )
+        return found
+
+    def check_data(self, design: Design) -> None:  # noqa: B027
+        """Refuse censored covariates for which no method is valid."""
 
     def size(self, design: Design) -> int:
         """The number of parameters."""
-        return design.exog.shape[1] + len(self.shape_names)
+        return self.layout(design).size
 
     def penalty(self, design: Design) -> Array:
         """The precision of a normal prior on the parameters."""
-        return np.diag(
-            np.append(np.full(design.exog.shape[1], self.ridge), np.zeros(len(self.shape_names)))
-        )
+        layout = self.layout(design)
+        return np.diag(self.ridge * (np.arange(layout.size) < layout.n_coefficients))
 
     def steadied(self, y: Array, weights: Array) -> Outcome:
         """A copy that can be fitted even to separated, collinear or noiseless data.
@@ -255,8 +271,8 @@ class Outcome(ABC):
 
     def factor(self, design: Design, varying: bool) -> Factor:
         """The outcome's term in a likelihood whose first parameters are its own."""
-        size = self.size(design)
-        shapes = [Constant(j) for j in range(size - len(self.shape_names), size)]
+        # Every parameter after the columns' own is an argument of the density.
+        shapes = [Constant(j) for j in range(design.exog.shape[1], self.size(design))]
         return IndexedFactor(
             self,
             lambda nodes: design.y.take(nodes.rows, axis=-1),
@@ -294,7 +310,7 @@ class Outcome(ABC):
                 start = self.initial(design, rows, weights)
         likelihood, search = self.likelihood(design, weights), search or Search()
         if search.start is not None:
-            given = search.first(design.scaling.to_user, [design.exog.shape[1]])
+            given = search.first((layout := self.layout(design)).to_user, [layout.n_coefficients])
             start = np.append(given, start[len(given) :])
         try:
             found = maximize(likelihood, start, tolerance, search.most_steps)
@@ -306,7 +322,7 @@ class Outcome(ABC):
     def initial(self, design: Design, rows: Array, weights: Array) -> Array:
         """`start`, on some rows of a design."""
         exog = design.exog if len(rows) == len(design) else take_rows(design.exog, rows)
-        offset = 0.0 if design.offset is None else design.offset[rows]
+        offset = design.offset[rows]
         return self.start(design.y[..., rows], exog, offset, weights[rows])
 
     def as_least_squares(self, fit: OrdinaryFit) -> LeastSquares:
@@ -321,7 +337,7 @@ class Outcome(ABC):
     def slopes(self, fit: OrdinaryFit) -> tuple[Array, Array]:
         """The predictor in the rows of a fit, and its derivatives, which are zero in the others."""
         columns = np.where((fit.weights != 0)[:, None], fit.design.exog, 0.0)
-        return (columns @ fit.coefficients + fit.design.extras.get("offset", 0))[fit.rows], columns
+        return (columns @ fit.coefficients + fit.design.offset)[fit.rows], columns
 
     def linked_rows(self, design: Design) -> Array | None:
         """Clusters of rows whose scores the model itself ties together, if there are any."""
@@ -332,7 +348,7 @@ class Outcome(ABC):
         reduced = replace(design, exog=covariates.matrix, scaling=covariates.scaling)
         fit = self.fit(reduced, tolerance=1.0)
         index = covariates.matrix @ fit.coefficients
-        eta = index + (0 if design.offset is None else design.offset)
+        eta = index + design.offset
         return self.score_residuals(design, eta, fit.shapes), index
 
     def score_residuals(self, design: Design, eta: Array, shapes: Array) -> Array:
@@ -347,16 +363,9 @@ class Outcome(ABC):
         """Columns that stand for the outcome in a model of censoring."""
         return {"outcome": self.observed(design.y)[0]}
 
-    def support(self, y: Array, eta: Array, shapes: Array, count: int) -> tuple[Array, Array]:
-        """About `count` values that cover a `summable` outcome, with the log of their spacing.
-
-        `eta` is shaped (rows, possible predictors), and the answers (rows, values).
-        """
-        raise NotImplementedError
-
     def explain(self, error: NoMaximumError, design: Design, where: str) -> ConvergenceError:
         """Say why a search over this outcome's parameters failed."""
-        names = design.scaling.names
+        names = self.layout(design).units.names
         if error.culprit is None:
             cause = "Check that the outcome suits the family and its link, and raise any maxiter."
         elif error.culprit < len(names):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from censreg.formula.response import Response
+from censreg.design.response import Response
 from censreg.numerics import distributions
 from censreg.numerics.derivatives import Derivatives
 from censreg.numerics.distributions import Standard, expit, log_expit

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from censreg.censored import Censored
+from censreg.design.design import Covariates, Design
+from censreg.design.response import Response
 from censreg.errors import DataError, FormulaError, NotApplicableError, OptionError, require_choice
-from censreg.formula.design import Covariates, Design
-from censreg.formula.response import Response
 from censreg.numerics import distributions
 from censreg.numerics.derivatives import Derivatives
 from censreg.numerics.distributions import NORMAL, Standard, locate_and_scale
-from censreg.outcomes.base import Outcome, Targets, least_squares
+from censreg.outcomes.base import Outcome, least_squares
+from censreg.outcomes.capabilities import MoreTargets, Targets, TimeToEvent
+from censreg.reading.censored import Censored
 from censreg.typing import Array, Value
 
 #: Among so many rows with both an event and an open X, a correlation or a share of ties this
@@ -89,7 +90,7 @@ class CensoredOutcome(Outcome):
     """
 
     shape_names = ("sigma",)
-    summable = False
+    censored = True
     error: Standard
 
     def observed(self, y: Array) -> tuple[Array, Value]:
@@ -175,7 +176,7 @@ class CensoredOutcome(Outcome):
         return Derivatives(list(totals[:2]), dict(zip(pairs, totals[2:])))
 
 
-class Tobit(CensoredOutcome):
+class Tobit(CensoredOutcome, MoreTargets):
     """A normal outcome, censored on either side or in intervals."""
 
     name, title, error = "tobit", "Tobit regression", NORMAL
@@ -192,7 +193,7 @@ class Tobit(CensoredOutcome):
     def prior_scale(self, design: Design) -> tuple[Array, Value, Array]:
         return self.linear_prior_scale(design)
 
-    def shaped_targets(self, shapes: Array, **given: Any) -> Targets:
+    def targets(self, shapes: Array, **given: Any) -> Targets:
         """The recorded mean, the mean among uncensored rows, and the chance of being censored."""
         sigma = np.exp(shapes[0])
 
@@ -220,7 +221,7 @@ class Tobit(CensoredOutcome):
         return {"recorded": recorded, "uncensored": uncensored, "probability": probability}
 
 
-class AFT(CensoredOutcome):
+class AFT(CensoredOutcome, MoreTargets, TimeToEvent):
     """The log of a time is the linear predictor plus a scaled error."""
 
     name, ratio_name, default_target = "aft", "time ratio", "time"
@@ -251,8 +252,11 @@ class AFT(CensoredOutcome):
             )
         return np.array([lower, upper, entry, np.where(y.exact, -lower, 0)])
 
-    def check_method(self, method: str, design: Design) -> None:
-        event = np.isfinite(design.y[1])
+    def events(self, y: Array) -> Array:
+        return np.isfinite(y[1])
+
+    def check_data(self, design: Design) -> None:
+        event = self.events(design.y)
         require_own_follow_up(design, np.exp(np.where(event, design.y[1], design.y[0])), event)
 
     def observed(self, y: Array) -> tuple[Array, Value]:
@@ -271,7 +275,7 @@ class AFT(CensoredOutcome):
     def prior_scale(self, design: Design) -> tuple[Array, Value, Array]:
         return self.linear_prior_scale(design)
 
-    def shaped_targets(self, shapes: Array, **given: Any) -> Targets:
+    def targets(self, shapes: Array, **given: Any) -> Targets:
         """The median and the mean time."""
         s = np.exp(shapes[0])
         median, mean = {
@@ -284,6 +288,12 @@ class AFT(CensoredOutcome):
             "mean": lambda eta: self.mean(eta) * mean,
         }
 
-    def survival(self, results: Any, design: Design, time: float) -> tuple[Value, Any]:
-        sigma = np.exp(results.estimate.shapes[0])
+    def survival(self, fitted: Array, design: Design, time: float) -> tuple[Value, Any]:
+        sigma = np.exp(fitted[0])
         return -np.log(max(time, 1e-300)), lambda eta: np.exp(self.error.logsf(-eta / sigma))
+
+    def log_hazard_ratios(self, coefficients: Array, shapes: Array) -> tuple[Array, Array] | None:
+        if self.dist != "weibull":
+            return None
+        logs = -coefficients / (sigma := np.exp(shapes[0]))
+        return logs, np.column_stack([-np.eye(len(logs)) / sigma, -logs])

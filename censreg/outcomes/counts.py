@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from censreg.formula.response import Response
+from censreg.design.response import Response
 from censreg.numerics.derivatives import Derivatives
 from censreg.numerics.distributions import capped_exp, expit, log_expit
 from censreg.outcomes.glm import GLM, LogLink, whole_numbers

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from censreg.design.design import SMALL_STRATUM, Covariates, Design
+from censreg.design.response import Response
 from censreg.errors import ConvergenceError, DataError, NotApplicableError, require_choice
-from censreg.formula.design import SMALL_STRATUM, Covariates, Design
-from censreg.formula.response import Response
 from censreg.numerics.derivatives import Derivatives
 from censreg.numerics.distributions import capped_exp
 from censreg.numerics.factors import Factor, IndexedFactor, Linear
@@ -18,7 +18,9 @@ from censreg.numerics.newton import maximize
 from censreg.numerics.partial_likelihood import PartialLikelihood
 from censreg.numerics.risk_sets import EfronRiskSets, RiskSets, step_sums
 from censreg.outcomes.base import OrdinaryFit, Outcome
+from censreg.outcomes.capabilities import StepBaseline
 from censreg.outcomes.censored import censored_outcome, require_own_follow_up
+from censreg.outcomes.layout import Block
 from censreg.outcomes.least_squares import LeastSquares, scaling_rows
 from censreg.typing import Array, Value
 
@@ -82,7 +84,7 @@ class HazardRatio(Outcome):
     name, title = "phreg", "Proportional hazards regression"
     ratio_name, default_target = "hazard ratio", "hazard_ratio"
     row_options = ("offset", "entry", "strata")
-    has_intercept = summable = False
+    has_intercept, censored = False, True
     runaway = "Some group of rows has no events. Remove that term, or merge categories."
 
     def read(self, response: Response) -> Array:
@@ -115,9 +117,8 @@ class HazardRatio(Outcome):
     def prior_scale(self, design: Design) -> tuple[Array, Value, Array]:
         return np.zeros(design.exog.shape[1]), 1.0, np.ones(len(self.shape_names))
 
-    @property
-    def unconstrained_names(self) -> list[str]:
-        return list(self.shape_names)
+    def shape_blocks(self) -> list[Block]:
+        return [Block.plain("baseline", self.shape_names, "positive")]
 
     def feasible(self, shapes: Array, centre: Array) -> Array:
         return centre * np.exp(shapes / centre - 1)
@@ -135,15 +136,18 @@ class HazardRatio(Outcome):
         return Derivatives([value + spent, falling, value / level], second)
 
 
-class Cox(HazardRatio):
+class Cox(HazardRatio, StepBaseline):
     """The partial likelihood, with Breslow's or Efron's treatment of ties."""
 
     def __init__(self, ties: str = "breslow") -> None:
         require_choice("ties", ties, ("breslow", "efron"))
         self.ties = ties
 
-    def check_method(self, method: str, design: Design) -> None:
-        require_own_follow_up(design, design.y[0], design.y[1] > 0)
+    def events(self, y: Array) -> Array:
+        return y[1] > 0
+
+    def check_data(self, design: Design) -> None:
+        require_own_follow_up(design, design.y[0], self.events(design.y))
 
     def spells(self, design: Design, rows: Array) -> tuple[Array, Array, Array]:
         """The row that owns each spell at risk, its time, event and entry, and its columns."""
@@ -159,7 +163,7 @@ class Cox(HazardRatio):
             time, event > 0, weights[owners], entry, None if strata is None else strata[owners]
         )
         sets = EfronRiskSets(sets) if self.ties == "efron" else sets
-        offset = 0.0 if design.offset is None else design.offset[owners]
+        offset = design.offset[owners]
         return lambda b: _Scattered(
             PartialLikelihood(sets, columns, b, offset), owners, len(design)
         )
@@ -254,17 +258,12 @@ class Cox(HazardRatio):
             design, extras=design.extras | extras
         )
 
-    def survival(self, results: Any, design: Design, time: float) -> tuple[Value, Any]:
-        baseline = getattr(results, "baseline", None)
-        if baseline is None:
-            rows = getattr(results, "filled_design", None) or results.model.plug_in(
-                results.model.design
-            )
-            usable = True if hasattr(results, "filled_design") else rows.complete
-            weights = rows.weights * getattr(results, "censoring_weights", usable)
-            partial = Cox().likelihood(rows, weights)(results.estimate.params).partial
-            baseline = results.baseline = Baseline(partial.sets, partial.jumps)
-        cumulative = baseline.at(time, design.extras.get("strata"), len(design))
+    def baseline_at(self, coefficients: Array, design: Design, weights: Array) -> Baseline:
+        partial = Cox().likelihood(design, weights)(coefficients).partial
+        return Baseline(partial.sets, partial.jumps)
+
+    def survival(self, fitted: Baseline, design: Design, time: float) -> tuple[Value, Any]:
+        cumulative = fitted.at(time, design.extras.get("strata"), len(design))
         return np.log(np.maximum(cumulative, 1e-300)), lambda eta: np.exp(-capped_exp(eta))
 
 
@@ -279,7 +278,7 @@ class PiecedBaseline(HazardRatio):
         return np.append(self.guess, np.ones(len(self.shape_names)))
 
     def factor(self, design: Design, varying: bool) -> Factor:
-        shapes = np.arange(design.exog.shape[1], self.size(design))
+        shapes = self.layout(design).positions("baseline")
         baseline = [Linear(design.extras[key].T, shapes) for key in ("cumulative", "level")]
         return IndexedFactor(
             self,

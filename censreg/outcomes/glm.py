@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from censreg.formula.design import take_rows
-from censreg.formula.response import Response
+from censreg.design.design import take_rows
+from censreg.design.response import Response
 from censreg.numerics.derivatives import Derivatives
 from censreg.numerics.distributions import LOG_ROOT_2PI, capped_exp
 from censreg.numerics.newton import inverse_information
 from censreg.outcomes.base import OrdinaryFit, Outcome, least_squares
+from censreg.outcomes.capabilities import Discretisable
 from censreg.typing import Array, Value
 
 
@@ -27,7 +28,7 @@ class LogLink:
         return np.log(mean)
 
 
-class GLM(Outcome):
+class GLM(Outcome, Discretisable):
     """A density written in terms of its mean, joined to the linear predictor by a link.
 
     `expected_information` gives the covariance of statsmodels' `GLM`; without it,
@@ -103,7 +104,7 @@ class GLM(Outcome):
             return super().classical(fit)
         design, rows = fit.design, fit.rows
         exog, (observed, trials) = take_rows(design.exog, rows), self.observed(design.y[..., rows])
-        eta = exog @ fit.coefficients + (0 if design.offset is None else design.offset[rows])
+        eta = exog @ fit.coefficients + design.offset[rows]
         precision = fit.weights[rows] * trials / self.variance(self.mean(eta))[0]
         shapes = fit.shapes
         if self.shape_names:

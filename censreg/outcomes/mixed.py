@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from censreg.errors import DataError, NotApplicableError, OptionError
-from censreg.formula.design import Covariates, Design
+from censreg.design.design import Covariates, Design
+from censreg.errors import DataError, OptionError
 from censreg.numerics.derivatives import Derivatives, central_differences
 from censreg.numerics.distributions import LOG_ROOT_2PI
 from censreg.numerics.factors import Factor, Nodes, Scores, Slot, second_moments, stacked
@@ -24,19 +24,20 @@ from censreg.numerics.louis import Likelihood, point_block
 from censreg.numerics.sandwich import group_sums
 from censreg.numerics.scaling import Scaling
 from censreg.outcomes.base import OrdinaryFit
+from censreg.outcomes.capabilities import Need, SubjectEffects
+from censreg.outcomes.layout import Block
 from censreg.outcomes.least_squares import LeastSquares, Whitener
 from censreg.outcomes.normal import NormalOutcome
 from censreg.typing import Array, Value
 
 MAX_EFFECTS = 4
-_BY_VISIT = ("auto", "naive", "substitution", "indicator", "complete_case", "tail_free", "mi")
 
 
-class Mixed(NormalOutcome):
+class Mixed(NormalOutcome, SubjectEffects):
     """Random effects for the columns of `re_formula`, correlated with one another."""
 
     name, title = "mixedlm", "Linear mixed model"
-    models_groups, uses_t, summable = True, False, False
+    uses_t = False
     states_only_mean, uncounted = False, frozenset()
 
     def __init__(self, scaling: Scaling, intercept: bool = True) -> None:
@@ -51,9 +52,11 @@ class Mixed(NormalOutcome):
             *(f"cholesky {i + 1},{j + 1}" for i, j in zip(*np.tril_indices(self.q))),
         )
 
-    @property
-    def unconstrained_names(self) -> list[str]:
-        return ["log sigma", *self.shape_names[1:]]
+    def shape_blocks(self) -> list[Block]:
+        return [
+            Block.plain("sigma", ["sigma"], "log"),
+            Block.plain("cholesky", self.shape_names[1:]),
+        ]
 
     def effects(self, design: Design) -> Array:
         """The random effects' columns; without an intercept, they cannot be centred."""
@@ -86,13 +89,11 @@ class Mixed(NormalOutcome):
             ]
         return found
 
-    def check_method(self, method: str, design: Design) -> None:
-        if not design.per_subject and method not in _BY_VISIT:
-            raise NotApplicableError(
-                f"method={method!r} needs one censored value per subject, and this one varies by "
-                "visit.",
-                instead=["auto", "complete_case"],
-            )
+    def lacks(self, design: Design) -> dict[Need, str]:
+        reason = "needs one censored value per subject, and this one varies by visit"
+        return ({} if design.per_subject else {Need.ONE_VALUE_PER_TERM: reason}) | super().lacks(
+            design
+        )
 
     def leads(self, design: Design, weights: Array | None = None) -> Array:
         assert design.groups is not None
@@ -126,7 +127,7 @@ class Mixed(NormalOutcome):
         # Where a variance is zero the entries beside it are arbitrary, and this settles them.
         penalty, factor = (
             super().penalty(design),
-            np.arange(design.exog.shape[1] + 1, self.size(design)),
+            self.layout(design).positions("cholesky"),
         )
         penalty[factor, factor] = 1e-7
         return penalty
@@ -155,7 +156,6 @@ class Mixed(NormalOutcome):
         return LeastSquares(columns, whiten, whiten(whiten(errors))[:, 0])
 
     def whitener(self, design: Design, shapes: Array, weights: Array) -> Whitener:
-        """Makes each subject's rows independent, with a variance of one over their weight."""
         groups, used = design.groups, (weights != 0)[:, None]
         assert groups is not None
         k = self.effects(design) @ self.root(shapes) * used
@@ -192,10 +192,9 @@ class Mixed(NormalOutcome):
         )
 
     def draw_effects(self, design: Design, params: Array, rng: np.random.Generator) -> Array:
-        """Each row's random part, from a draw of its subject's effects given the outcomes."""
         assert design.groups is not None
         p, noise = design.exog.shape[1], rng.normal(size=(design.groups.max() + 1, self.q, 1))
-        residual = design.y - design.exog @ params[:p] - design.extras.get("offset", 0)
+        residual = design.y - design.exog @ params[:p] - design.offset
         draws = self.mean_effects(design, params[p:], residual, noise)
         return np.einsum("nq,nq->n", self.effects(design), draws[design.groups])
 
@@ -235,7 +234,7 @@ class SubjectFactor:
         self.order = np.flatnonzero(used)[np.argsort(self.groups[used], kind="stable")]
         self.counts = np.bincount(self.groups, used).astype(int)
         self.gram = cross_products(self.effects.T * used[:, None], self.groups)
-        self.y = design.y - (0 if design.offset is None else design.offset)
+        self.y = design.y - design.offset
         self._memory: dict[Any, Any] = {}
 
     def _visits(self, nodes: Nodes) -> _Visits:

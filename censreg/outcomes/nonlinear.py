@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from censreg.errors import ConvergenceError, NotApplicableError
-from censreg.formula.design import Covariates, Design
+from censreg.design.design import Covariates, Design
+from censreg.errors import ConvergenceError
 from censreg.numerics.derivatives import central_differences
 from censreg.numerics.factors import Expansion, Nodes, Predictor, Slot
 from censreg.outcomes.base import OrdinaryFit, Outcome
@@ -54,13 +54,6 @@ class Nonlinear(NormalOutcome):
     linear = quadratic = linear_in_columns = False
     row_options = ()
     runaway = "Try other starting values, or a curve with fewer parameters."
-
-    def check_method(self, method: str, design: Design) -> None:
-        if method in ("indicator", "cmi"):
-            raise NotApplicableError(
-                f"method={method!r} fills in the columns of a linear predictor, and nls has none.",
-                instead=["auto", "mi", "mle"],
-            )
 
     def predictor(self, design: Design, varying: bool) -> Predictor:
         return _Curve(design, varying)

@@ -7,15 +7,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from censreg.design.response import Response
 from censreg.errors import DataError
-from censreg.formula.response import Response
 from censreg.numerics.derivatives import Derivatives
 from censreg.numerics.distributions import LOG_ROOT_2PI
 from censreg.outcomes.base import OrdinaryFit, Outcome, least_squares
+from censreg.outcomes.capabilities import Discretisable
 from censreg.typing import Array, Value
 
 
-class NormalOutcome(Outcome):
+class NormalOutcome(Outcome, Discretisable):
     """Y is the linear predictor plus a normal error; the shape is log sigma."""
 
     name, title = "ols", "Linear regression"

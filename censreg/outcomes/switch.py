@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import NoReturn
 
 import numpy as np
 
+from censreg.design.design import Design
 from censreg.errors import NotApplicableError
-from censreg.formula.design import Design
 from censreg.numerics.derivatives import Derivatives
 from censreg.numerics.distributions import capped_exp
 from censreg.numerics.factors import Factor, IndexedFactor, Linear, Nodes
 from censreg.outcomes.base import Outcome
+from censreg.outcomes.capabilities import Need
 from censreg.outcomes.cox import Cox, HazardRatio
 from censreg.typing import Array, Value
 
-_METHODS = ("auto", "mle", "mi", "bayes", "aipw")
 _MOST_PIECES, _EVENTS_PER_PIECE = 10, 20
 
 
@@ -31,14 +31,13 @@ class SwitchingCox(Cox):
 
     complete_cases_valid = linear_in_columns = False
 
-    def check_method(self, method: str, design: Design) -> None:
-        if method not in _METHODS or len(design.x) > 1 or "strata" in design.extras:
-            raise NotApplicableError(
-                "Whether a switch is seen depends on how long the subject survives, "
-                "so with after() "
-                "only 'auto', 'mle', 'mi', 'bayes' and 'aipw' are valid. They take one censored "
-                "covariate, and no strata."
-            )
+    def lacks(self, design: Design) -> dict[Need, str]:
+        reason = "is not valid with after(): whether a switch is seen depends on survival"
+        return {Need.ROWS_STAND_ALONE: reason} | super().lacks(design)
+
+    def check_data(self, design: Design) -> None:
+        if len(design.x) > 1 or "strata" in design.extras:
+            raise NotApplicableError("after() takes one censored covariate, and no strata.")
 
     def spells(self, design: Design, rows: Array) -> tuple[Array, Array, Array]:
         time, event, entry = design.y[:, rows]
@@ -68,7 +67,7 @@ class SwitchingCox(Cox):
             design, extras=design.extras | {"kinks": kinks}
         )
 
-    def survival(self, results: Any, design: Design, time: float) -> tuple[Value, Any]:
+    def baseline_at(self, coefficients: Array, design: Design, weights: Array) -> NoReturn:
         raise NotApplicableError(
             "With after(), a survival curve depends on the time of the switch."
         )
@@ -89,7 +88,7 @@ class PiecewiseSwitch(HazardRatio):
 
     def factor(self, design: Design, varying: bool) -> Factor:
         (time, event, entry), p = design.y, design.exog.shape[1]
-        shapes = np.arange(p, self.size(design))
+        shapes = self.layout(design).positions("baseline")
 
         def switch(nodes: Nodes) -> Array:
             value = nodes.x[0] if varying else design.x[0].lower[nodes.rows]

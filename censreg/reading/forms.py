@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from censreg.censored import Censored
 from censreg.errors import DataError, OptionError, listing, require_choice, which_rows
 from censreg.reading.cells import as_term, read_flag, read_numbers
 from censreg.reading.labtext import ABOVE, BELOW, NO_SIGNAL, Notation, read_lab_text
 from censreg.reading.plausibility import check_blanks, check_fill, check_flag, check_side
-from censreg.reading.table import as_series, is_text, tidy
+from censreg.reading.table import is_text, tidy
 from censreg.typing import Array
 
 #: Keywords that hold one value per row, and those that hold a setting.
@@ -28,22 +28,17 @@ _REMARKS = {"=": "=", "<": "<", "<=": "<", "\u2264": "<", ">": ">", ">=": ">", "
 _SAME = 1e-10
 
 
-def read_values(**keywords: Any) -> Censored:
-    """Read ``cens()`` keywords that hold arrays or numbers."""
-    first: Any = keywords.get("value")
-    if np.ndim(first) != 1:
-        raise DataError("Give a list, an array or a Series with one cell per row.")
-    labels = first.index if isinstance(first, pd.Series) else pd.RangeIndex(np.size(first))
-    name = str(getattr(first, "name", None) or "value")
-    for key in set(keywords) & set(COLUMN_KEYWORDS):
-        if np.ndim(keywords[key]):
-            keywords[key] = as_series(keywords[key], name if key == "value" else key)
-    return read_censored(keywords, name, labels)
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    """What the keywords of one call say of each row."""
+
+    lower: Array
+    upper: Array
+    entry: Array | None
+    limit: Array | None = None
 
 
-def read_censored(
-    keywords: Mapping[str, Any], name: str, labels: pd.Index, training: bool = False
-) -> Censored:
+def read_bounds(keywords: Mapping[str, Any], name: str, labels: pd.Index, training: bool) -> Bounds:
     """Turn the keywords of one ``cens()`` call into bounds.
 
     Each column is a named Series or a single number. `training` adds the checks
@@ -54,22 +49,22 @@ def read_censored(
         del given["entry"]
     _check_form(given, name)
     reader = _Reader(given, labels)
-    try:
+    with _naming(name):
         lower, upper = reader.ends() if "value" not in given else reader.values(training)
-        x = _assemble(lower, upper, reader.numbers("entry"), name, labels)
+        entry, limit = reader.numbers("entry"), None
         limits = [key for key in ("below", "above", "limit") if key in given]
-        one_sided = len(limits) == 1 and not (x.left.any() and x.right.any() and "limit" in given)
-        return replace(x, limit=reader.numbers(limits[0])) if one_sided else x
+        both_sides = "limit" in given and (lower == -np.inf).any() and (upper == np.inf).any()
+        if len(limits) == 1 and not both_sides:
+            limit = reader.numbers(limits[0])
+    return Bounds(*checked_bounds(lower, upper, entry, name, labels), entry, limit)
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
     except DataError as error:
         raise DataError(f"In {name}: {error}") from None
-
-
-def with_entry(x: Censored, entry: Array) -> Censored:
-    """The same bounds, after a delayed entry."""
-    try:
-        return _assemble(x.lower, x.upper, entry, x.name, x.labels)
-    except DataError as error:
-        raise DataError(f"In {x.name}: {error}") from None
 
 
 def _check_form(given: Mapping[str, Any], name: str) -> None:
@@ -276,9 +271,10 @@ def _first_known(limit: Array | None, value: Array) -> Array:
     return value if limit is None else np.where(np.isnan(limit), value, limit)
 
 
-def _assemble(
+def checked_bounds(
     lower: Array, upper: Array, entry: Array | None, name: str, labels: pd.Index
-) -> Censored:
+) -> tuple[Array, Array]:
+    """Bounds that lie past any entry, with two NaN where nothing is known."""
     with np.errstate(invalid="ignore"):
         width = upper - lower
     same = np.isfinite(width) & (np.abs(width) <= _SAME * np.abs(lower))
@@ -286,7 +282,7 @@ def _assemble(
     crossed = (lower > upper) | (lower == np.inf) | (upper == -np.inf)
     if crossed.any():
         raise DataError(
-            f"the lower bound exceeds the upper, or is beyond every number, in "
+            f"In {name}: the lower bound exceeds the upper, or is beyond every number, in "
             f"{which_rows(crossed, labels)}. Correct those rows, or swap lower= and upper=."
         )
     missing = np.isnan(width) | (np.isinf(lower) & np.isinf(upper))
@@ -294,11 +290,12 @@ def _assemble(
         early = ~missing & ((upper < entry) | ((upper == np.inf) & (lower < entry)))
         if early.any():
             raise DataError(
-                f"the value lies before its entry in {which_rows(early, labels)}, but entry= "
-                "says that every row exceeds it. Correct or remove those rows, or check the units."
+                f"In {name}: the value lies before its entry in {which_rows(early, labels)}, but "
+                "entry= says that every row exceeds it. Correct or remove those rows, or check the "
+                "units."
             )
         missing |= np.isnan(entry)
         lower = np.maximum(lower, entry)
     if missing.any():
         lower, upper = np.where(missing, np.nan, lower), np.where(missing, np.nan, upper)
-    return Censored(lower, upper, entry, name, labels)
+    return lower, upper

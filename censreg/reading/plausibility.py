@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from censreg.censored import Censored
 from censreg.errors import DataError, warn
 from censreg.typing import Array
 
@@ -86,9 +85,8 @@ def check_blanks(term: str, blank: Array, censored: Array, given: Collection[str
         )
 
 
-def warn_of_piles(x: Censored) -> None:
+def warn_of_piles(values: Array, name: str) -> None:
     """Warn when many exact values are identical and at an extreme."""
-    values = x.lower[x.exact]
     if len(values) < 4 * _PATTERN_ROWS:
         return
     for extreme, end, keyword in (
@@ -103,7 +101,7 @@ def warn_of_piles(x: Censored) -> None:
         # Rounded data tie everywhere; only a pile well above its neighbours stands out.
         if len(counts) >= 10 and pile > 2 * neighbours.max() + 3 * np.sqrt(neighbours.max()):
             warn(
-                f"In {x.name}, {pile} exact values all equal {extreme:g}, the {end}. That looks "
+                f"In {name}, {pile} exact values all equal {extreme:g}, the {end}. That looks "
                 f"like undeclared censoring. If it is, add {keyword}={extreme:g} or flag them."
             )
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from censreg.design.terms import constraint_matrix
 from censreg.errors import ConvergenceError, OptionError
-from censreg.formula.terms import constraint_matrix
 from censreg.numerics.sandwich import wald
 from censreg.typing import Array, Value
 

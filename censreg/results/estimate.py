@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from censreg.design.design import Design
 from censreg.errors import OptionError
-from censreg.formula.design import Design
 from censreg.numerics.leverage import Leverage, absorbing
 from censreg.numerics.newton import Search
 from censreg.numerics.sandwich import Sampling
-from censreg.numerics.scaling import Scaling
+from censreg.numerics.scaling import Units
 from censreg.typing import Array, Value
 
 
@@ -46,7 +46,7 @@ class Estimate:
 
     method: str
     params: Array
-    scaling: Scaling
+    scaling: Units
     #: Each row's share of the error, first stages included; None if no formula is known.
     influence: Array | None
     nobs: int

@@ -6,21 +6,20 @@ import pandas as pd
 
 from censreg.errors import OptionError
 from censreg.reading.table import completed_frame
+from censreg.results.details import Detail
 from censreg.results.results import Results
 from censreg.typing import Array
 
 
 class ImputedResults(Results):
-    """Results that also hold the draws.
+    """Results that also hold the draws."""
 
-    Attributes
-    ----------
-    imputations : ndarray of shape (n_imputations, censored covariates, rows)
-    frac_miss_info, mcse : Series
-        The fraction of missing information, and the Monte Carlo error, of each coefficient.
-    """
-
-    imputations: Array
+    imputations = Detail[Array]("The draws, shaped (sets, censored covariates, rows).")
+    frac_miss_info = Detail[pd.Series](
+        "Each coefficient's fraction of missing information in ``mi``."
+    )
+    mcse = Detail[pd.Series]("Each coefficient's Monte Carlo error in ``mi``.")
+    trace = Detail[Array]("The mean draw at each sweep, when ``mi`` draws across visits.")
 
     def completed_data(self) -> list[pd.DataFrame]:
         """The usable rows of the data, once for each set of draws.

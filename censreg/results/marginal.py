@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from censreg.design.design import Design
+from censreg.design.known import within_bounds
+from censreg.design.syntax import Expression, true_name
+from censreg.design.varying import VaryingColumns
 from censreg.errors import NotApplicableError, OptionError, require_choice
-from censreg.formula.design import Design
-from censreg.formula.known import within_bounds
-from censreg.formula.syntax import Expression, true_name
-from censreg.formula.varying import VaryingColumns
 from censreg.numerics.factors import Nodes
 from censreg.results.coefficients import Coefficients
 from censreg.results.summary import Summary
@@ -147,10 +147,7 @@ class _Means:
         return np.append(((eta if linear else outcome.mean(eta)) * weights).sum(), gradient)
 
     def _at(self, point: Array) -> Array:
-        offset = self.design.offset
-        eta = point @ self.params + (
-            0 if offset is None else np.average(offset, weights=self.design.weights)
-        )
+        eta = point @ self.params + np.average(self.design.offset, weights=self.design.weights)
         return np.append(self.outcome.mean(eta), self.outcome.mean_slope(eta) * point)
 
     def _slope(self, up: Change, down: Change, width: Any) -> Array:

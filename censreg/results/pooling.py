@@ -64,7 +64,8 @@ class PooledResults(Coefficients):
     def __init__(self, names: Sequence[Any], rubin: Rubin) -> None:
         self.imputation, self.n_imputations = rubin.table(names), len(rubin.estimates)
         super().__init__(names, rubin.estimates.mean(axis=0), rubin.total, self.imputation["df"])
-        vars(self).update(imputation_details(self.imputation))
+        details = imputation_details(self.imputation)
+        self.frac_miss_info, self.mcse = details["frac_miss_info"], details["mcse"]
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The pooled coefficients."""

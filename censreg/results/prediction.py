@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from censreg.design.design import Design
 from censreg.errors import DataError, NotApplicableError, OptionError, require_choice, which_rows
-from censreg.formula.design import Design
 from censreg.numerics.factors import Nodes
 from censreg.numerics.louis import expand_slots
+from censreg.outcomes.capabilities import MoreTargets, TimeToEvent
 from censreg.reading.table import Table
 from censreg.results.coefficients import critical_value
 from censreg.typing import Array, Value
@@ -70,7 +71,7 @@ class Predictor:
 
     def __init__(self, results: Any) -> None:
         self.results, self.model, self.estimate = results, results.model, results.estimate
-        if len(self.estimate.params) < self.model.design.exog.shape[1]:
+        if len(self.estimate.params) < self.model.layout.n_coefficients:
             raise NotApplicableError(
                 f"This {results.method} fit lacks some coefficients, so it cannot predict."
             )
@@ -86,7 +87,8 @@ class Predictor:
         design, index, positions = self.rows(
             data, {k: v for k, v in options.items() if k not in limits}
         )
-        shaped = self.model.outcome.shaped_targets(self.estimate.shapes, **limits)
+        outcome, shapes = self.model.outcome, self.estimate.shapes
+        shaped = outcome.targets(shapes, **limits) if isinstance(outcome, MoreTargets) else {}
         target = _flat(shaped[which]) if which in shaped else self.target(which, shaped)
         return pd.Series(
             _spread_out(self.moments(design, target, False)[0], positions, index), index
@@ -94,12 +96,13 @@ class Predictor:
 
     def survival(self, data: Any, times: Any, options: Mapping[str, Any]) -> pd.DataFrame:
         """Each row's chance of surviving past each time."""
+        if not isinstance(outcome := self.model.outcome, TimeToEvent):
+            raise NotApplicableError(f"{outcome.name} has no survival curve; aft and phreg do.")
         design, index, positions = self.rows(data, options)
-        curves = {}
+        curves, fitted = {}, getattr(self.results, "baseline", self.estimate.shapes)
         for time in np.atleast_1d(times).tolist():
-            shift, function = self.model.outcome.survival(self.results, design, time)
-            offset = design.extras.get("offset", np.zeros(len(design))) + shift
-            moved = replace(design, extras=design.extras | {"offset": offset})
+            shift, function = outcome.survival(fitted, design, time)
+            moved = design.shifted(shift)
             curves[time] = _spread_out(
                 self.moments(moved, _flat(function), False)[0], positions, index
             )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from censreg.likelihood.fitted_law import FittedLaw
+from censreg.laws.fitted import FittedLaw
 from censreg.likelihood.joint import Joint
 from censreg.typing import Array
 
@@ -39,4 +39,4 @@ def _fixed_part(results: Any, design: Any) -> Array:
     means = [
         design.filled([each]).exog @ estimate.params for each in values[:, outcome.leads(design)]
     ]
-    return weights / 2 @ means + design.extras.get("offset", 0)
+    return weights / 2 @ means + design.offset

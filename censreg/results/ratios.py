@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from censreg.errors import NotApplicableError
+from censreg.outcomes.capabilities import TimeToEvent
 from censreg.results.coefficients import Coefficients
 
 
@@ -16,7 +17,7 @@ def ratios(results: Any, alpha: float, hazard: bool) -> pd.DataFrame:
     outcome = results.model.outcome
     name, source = outcome.ratio_name, results
     if hazard and name != "hazard ratio":
-        name, source = "hazard ratio", _weibull_hazards(results)
+        name, source = "hazard ratio", _hazard_ratios(results)
     if name is None:
         raise NotApplicableError(
             f"The coefficients of this {outcome.name} model are not logs of ratios."
@@ -26,22 +27,19 @@ def ratios(results: Any, alpha: float, hazard: bool) -> pd.DataFrame:
     return table.drop("Intercept", errors="ignore")
 
 
-def _weibull_hazards(results: Any) -> Coefficients:
-    """Minus the coefficients over sigma, whose error counts too."""
-    joint = results.estimate.with_shapes
-    if getattr(results.model.outcome, "dist", None) != "weibull" or joint is None:
+def _hazard_ratios(results: Any) -> Coefficients:
+    """Those that an accelerated model implies; the error of its shapes counts too."""
+    outcome, estimate, found = results.model.outcome, results.estimate, None
+    if isinstance(outcome, TimeToEvent) and estimate.with_shapes is not None:
+        found = outcome.log_hazard_ratios(results.params.to_numpy(), estimate.shapes)
+    if found is None:
         raise NotApplicableError(
             "Hazard ratios need a Weibull aft fitted by 'mle' or 'complete_case', or phreg."
         )
-    estimate, sigma = results.estimate, results.shapes["sigma"]
-    model_based, influence = joint
-    covariance = (
-        model_based
-        if results.cov_type == "nonrobust"
-        else results.inference.sampling.covariance(influence)
-    )
-    logs = -results.params.to_numpy() / sigma
-    jacobian = np.column_stack([-estimate.scaling.to_user / sigma, -logs])
+    (logs, jacobian), (covariance, influence) = found, estimate.with_shapes
+    if results.cov_type != "nonrobust":
+        covariance = results.inference.sampling.covariance(influence)
+    jacobian = jacobian @ results.model.layout.to_user
     return Coefficients(
         results.params.index, logs, jacobian @ covariance @ jacobian.T, results.df_inference
     )

@@ -12,7 +12,9 @@ import numpy as np
 import pandas as pd
 
 from censreg.errors import listing
+from censreg.outcomes.capabilities import StepBaseline
 from censreg.results.coefficients import Coefficients
+from censreg.results.details import Detail
 from censreg.results.estimate import Estimate, Inference
 from censreg.results.marginal import MarginalEffects, marginal_effects
 from censreg.results.prediction import Prediction, Predictor
@@ -47,6 +49,18 @@ class Results(Coefficients):
         Whether the method is known to be inconsistent here.
     """
 
+    all_params = Detail[pd.Series]("Every parameter of ``mle``, unconstrained, the law's included.")
+    iterations = Detail[int]("The steps that the search of ``mle`` took.")
+    cov_re = Detail[pd.DataFrame]("The covariance of the random effects of `mixedlm`.")
+    censoring_weights = Detail[Array]("Each row's weight under ``ipw`` or ``aipw``.")
+    weighter = Detail[Any]("The fitted `CensoringWeighter` of ``ipw`` or ``aipw``.")
+    imputer = Detail[Any]("The fitted `CensoredImputer` of ``cmi``.")
+    threshold = Detail[float]("The value of X at which ``threshold`` splits the rows.")
+    indicator_coef = Detail[float]("The step in the outcome at that value.")
+    correction = Detail[float | None](
+        "The gap in X by which ``threshold`` divides, if it is known."
+    )
+
     def __init__(
         self,
         model: Any,
@@ -70,7 +84,7 @@ class Results(Coefficients):
         self.shapes = model.outcome.report(estimate.shapes)
         self.df_resid = self.nobs - len(self.params)
         self.df_model = len(self.params) - (estimate.scaling.intercept is not None)
-        vars(self).update(model.outcome.details(estimate.shapes) | estimate.details)
+        self.details = model.outcome.details(estimate.shapes) | estimate.details
 
     @property
     def llf(self) -> float:
@@ -126,6 +140,18 @@ class Results(Coefficients):
     def prediction_law(self) -> Any:
         """The law that predictions average over: the fit's own, or else one fitted for them."""
         return self.model.prediction_law(self.estimate)
+
+    @cached_property
+    def baseline(self) -> Any:
+        """The baseline hazard of `phreg`: the likelihood's own, or else Breslow's."""
+        if "baseline" in self.details:
+            return self.details["baseline"]
+        if not isinstance(self.model.outcome, StepBaseline):
+            raise AttributeError(f"{self.model.outcome.name} has no baseline hazard.")
+        rows = self.details.get("filled_design") or self.model.plug_in(self.model.design)
+        usable = True if "filled_design" in self.details else rows.complete
+        weights = rows.weights * self.details.get("censoring_weights", usable)
+        return self.model.outcome.baseline_at(self.estimate.params, rows, weights)
 
     @cached_property
     def _predictor(self) -> Predictor:
@@ -195,22 +221,21 @@ class Results(Coefficients):
     @property
     def fittedvalues(self) -> pd.Series:
         """The predicted mean of each row of the fit; in `mixedlm`, with its random effects."""
-        if "cov_re" not in vars(self):
+        if "cov_re" not in self.details:
             return self.predict()
         return subject_effects(self)[1]
 
     @property
     def resid(self) -> pd.Series:
         """The outcome less `fittedvalues`."""
-        outcome = self.model.outcome
-        if not (outcome.summable or outcome.models_groups):
+        if (outcome := self.model.outcome).censored:
             raise AttributeError(f"The outcome of {outcome.name} is censored. See check_residuals.")
         return self.model.endog - self.fittedvalues
 
     @property
     def random_effects(self) -> dict[Any, pd.Series]:
         """The mean of each subject's effects in `mixedlm`, given its outcomes and bounds."""
-        if "cov_re" not in vars(self):
+        if "cov_re" not in self.details:
             raise AttributeError(f"This {self.method} fit has no random effects.")
         return dict(subject_effects(self)[0].T.items())
 

@@ -25,7 +25,7 @@ def cells(n: int = 300) -> Iterator[tuple[str, str, Any]]:
     for outcome, design in DESIGNS.items():
         data = design.sample(n, 0)
         for method in METHODS:
-            known = model_class(method).defaults if method != "auto" else {}
+            known = model_class(method).Options.names() if method != "auto" else []
             quick = {"x_model": "weibull", "n_imputations": 5, "n_chains": 2, "n_draws": 200}
             options = {key: value for key, value in quick.items() if key in known}
             try:

@@ -6,39 +6,50 @@ coefficients, which are estimated and then set aside.
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from censreg.design.design import Design
 from censreg.errors import ConvergenceError, DataError
-from censreg.formula.design import Design
-from censreg.likelihood.rough import spread_shares
+from censreg.laws.rough import spread_shares
 from censreg.methods.base import Model
 from censreg.methods.censoring_test import FollowUps
 from censreg.methods.changes import with_changes
 from censreg.methods.form_test import MEAN_IS_RIGHT, check_form
+from censreg.methods.options import Options
 from censreg.methods.tail_free.columns import find_tails
 from censreg.methods.tail_free.fit import Means, Solution, solve
 from censreg.numerics.leverage import Leverage
 from censreg.outcomes.base import Outcome
+from censreg.outcomes.capabilities import Need
 from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Array
 
 
-class TailFree(Model):
-    """Replace each column by its mean given all the bounds, and free every unseen tail.
+@dataclass(frozen=True, kw_only=True)
+class TailFreeOptions(Options):
+    """Options of ``method="tail_free"``.
 
-    Options
-    -------
-    x_formula
-        The covariates of the flexible joint law that gives the means.
-    c_formula
-        The covariates on which censoring may depend, for the test against the outcome.
+    Parameters
+    ----------
+    x_formula : str, optional
+        The covariates of the law of X; by default, the terms that hold no X.
+    c_formula : str, optional
+        The covariates on which censoring may depend; by default, the terms that hold no X.
     """
 
+    x_formula: str | None = None
+    c_formula: str | None = None
+
+
+class TailFree(Model):
+    """Replace each column by its mean given all the bounds, and free every unseen tail."""
+
     name = "tail_free"
-    defaults: ClassVar[dict[str, Any]] = {"x_formula": None, "c_formula": None}
+    needs = frozenset({Need.ROWS_STAND_ALONE})
+    Options = TailFreeOptions
+    options: TailFreeOptions
     several = True
     assumption = "bounds set independently of X and the outcome; a smooth law in closed brackets"
 
@@ -102,7 +113,7 @@ def _estimate(found: Solution, means: Means) -> Estimate:
     effects = [np.where(used, effect, 0) for effect in means.effects(found.params)]
     first_stage, prior = means.law.carried(effects, found.linear.loads[:, :p])
     influence = found.influence[:, :p] + first_stage
-    offset = fit.design.exog[:, p:] @ found.params[p:k] + design.extras.get("offset", 0)
+    offset = fit.design.exog[:, p:] @ found.params[p:k] + design.offset
     filled = replace(means.filled, weights=fit.weights, extras=design.extras | {"offset": offset})
     return Estimate(
         "tail_free",

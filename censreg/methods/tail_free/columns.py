@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from censreg.design.design import Design
+from censreg.design.known import within_bounds
 from censreg.errors import NotApplicableError
-from censreg.formula.design import Design
-from censreg.formula.known import within_bounds
-from censreg.imputers.calibration import Calibration
-from censreg.likelihood.fitted_law import require_information
+from censreg.laws.calibration import Calibration
+from censreg.laws.fitted import require_information
 from censreg.numerics.scaling import independent_columns, require_full_rank
 from censreg.typing import Array
 

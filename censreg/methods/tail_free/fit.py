@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from censreg.design.design import Design
 from censreg.errors import ConvergenceError
-from censreg.formula.design import Design
-from censreg.imputers.calibration import Calibration
+from censreg.laws.calibration import Calibration
 from censreg.methods.tail_free.columns import Tail, departures, free_columns
 from censreg.numerics.newton import NoMaximumError, inverse_information, maximize
 from censreg.numerics.scaling import require_full_rank
@@ -110,7 +110,7 @@ def _excess_variances(fit: OrdinaryFit, means: Means) -> Array:
     That is the one sign of a tail that is far longer than the law's.
     """
     design, shares = fit.design, fit.weights / fit.weights.sum()
-    fitted = design.exog @ fit.coefficients + design.extras.get("offset", 0)
+    fitted = design.exog @ fit.coefficients + design.offset
     squares = (fit.outcome.observed(design.y)[0] - fitted) ** 2 - means.variances(fit.params)
     flags = np.array([np.ones(len(design)), *(tail.rows for tail in means.tails)])
     pulls = np.linalg.pinv((flags * shares) @ flags.T, 1e-9, True) @ (flags * shares)

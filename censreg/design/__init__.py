@@ -1,0 +1,1 @@
+"""From a formula to arrays that can be evaluated at any value of X. Only this imports patsy."""

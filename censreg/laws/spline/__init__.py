@@ -1,0 +1,1 @@
+"""The default law: a spline that turns X into a normal score."""
