@@ -48,7 +48,7 @@ def ols(formula: str, data: Any, method: str | type[Model] = "auto", **options: 
         Sampling weights; the subject of each row; a term with coefficient one.
     missing : {"drop", "raise"}
         What to do with a row that has a missing value.
-    subset : array of bool, optional
+    subset : array of bool, column name or Index, optional
         The rows to use. In a survey they are a domain, and the whole design still counts.
     random_state, n_jobs, progress
         For anything random or repeated. Results never depend on `n_jobs`.

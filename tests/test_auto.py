@@ -47,7 +47,7 @@ def test_type_two_censoring_and_limits_on_both_sides_use_complete_cases():
 
 
 def test_too_few_exact_rows_names_the_alternatives():
-    with pytest.raises(censreg.NotApplicableError, match="'mle'.*bounds"):
+    with pytest.raises(censreg.NotApplicableError, match="bounds.*'mle'"):
         censreg.ols(FORMULA, Study(share=0.98).sample(100, 0))
 
 

@@ -10,6 +10,7 @@ import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from sklearn import config_context
+from sklearn.ensemble import VotingRegressor
 from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, cross_validate
@@ -276,3 +277,30 @@ def test_the_classifier_advises_nothing_that_it_lacks():
     with pytest.raises(censreg.DataError, match="Fill those in first") as error:
         censreg.CensoredClassifier("cens(w, d) + z").fit(D.assign(z=D.z.mask(D.index < 3)), D.y > 0)
     assert "missing=" not in str(error.value)
+
+
+def test_a_voting_estimator_is_weighted():
+    X, voting = D[["w", "d", "z"]], VotingRegressor([("only", Ridge())])
+    found, expected = (
+        censreg.WeightedEstimator(e, "w", "d").fit(X, D.y) for e in (voting, Ridge())
+    )
+    assert_allclose(found.predict(X), expected.predict(X))
+
+
+def test_rows_with_an_infinite_mean_leave_the_other_residuals():
+    own = np.random.default_rng(1)
+    true = own.lognormal(0.3 * z, 0.6)
+    data = followed(true, own.exponential(3, 300), z=z, k=own.poisson(np.exp(0.3 * true)))
+    fit = censreg.poisson("k ~ cens(w, d) + z", data, "mle", x_model="lognormal").fit()
+    with pytest.warns(censreg.CensregWarning, match="infinite"):
+        known = fit.resid.notna()
+    assert known[data.d].all() and not known.all()
+    assert censreg.check(fit)["residuals"].table["rows"].sum() == known.sum()
+
+
+def test_a_subset_may_be_labels_or_a_column():
+    data = D.assign(old=D.z > 0)
+    fits = [
+        censreg.ols("y ~ x", data, subset=s).fit() for s in (data.old, "old", data.index[data.old])
+    ]
+    assert len({tuple(fit.params) for fit in fits}) == 1

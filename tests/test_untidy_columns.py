@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import censreg
@@ -137,7 +138,9 @@ def test_a_fill_short_of_the_limit_draws_a_warning():
 
 def test_the_advice_for_blanks_works():
     blanks = np.where(LOW, np.nan, x)
-    advice = re.search(r"add (censored=\S+),", message(lambda: fit("cens(v, below=0.6)", v=blanks)))
+    advice = re.search(
+        r"write (censored=\S+),", message(lambda: fit("cens(v, below=0.6)", v=blanks))
+    )
     assert_same(fit(f"cens(v, below=0.6, {advice[1]})", v=blanks), fit("cens(x, below=0.6)"))
 
 
@@ -190,3 +193,64 @@ def test_an_ordinary_covariate_of_nls_is_no_entry():
     formula = "y ~ a + b * cens(x, below=0.6) + c * z"
     found = censreg.nls(formula, data, "mle", start=dict.fromkeys("abc", 0), x_model="lognormal")
     assert found.fit().params["b"] == pytest.approx(0.5, abs=0.2)
+
+
+@pytest.mark.parametrize(
+    "cells, code", [(["999", "2"], 999), ([999.0, 2], "999"), ([" 999.0", "2"], "999")]
+)
+def test_a_code_matches_by_value(cells, code):
+    assert censreg.Censored.parse(cells, codes={code: None}).missing.tolist() == [True, False]
+
+
+@pytest.mark.parametrize("blank", ["", None, np.nan])
+def test_a_blank_can_be_a_code(blank):
+    found = fit(
+        "cens(v, below=0.6, codes={blank: '<'})".replace(
+            "blank", repr(blank).replace("nan", "np.nan")
+        ),
+        v=np.where(LOW, np.nan, x),
+    )
+    assert_same(found, fit("cens(x, below=0.6)"))
+
+
+def test_the_side_of_a_word():
+    def sides(cells, **limits):
+        found = censreg.Censored.parse(cells, **limits)
+        return found.lower[0], found.upper[0]
+
+    assert sides(["Undetermined", "20"], below=15, above=38) == (38, np.inf)
+    assert sides(["No Ct", "20"], limit=38) == (38, np.inf)
+    assert sides(["ND", "20"], below=15, above=38) == (-np.inf, 15)
+    assert "codes=" in message(lambda: sides(["ND", ">20"], above=20))
+    assert sides(["ND", ">20"], above=20, codes={"ND": ">"}) == (20, np.inf)
+
+
+def test_single_precision_keeps_a_value_at_its_limit():
+    limits = np.linspace(0.3, 0.9, 300).round(2)
+    found = fit("cens(v, below=lod)", v=np.maximum(x, limits).astype("float32"), lod=limits)
+    assert found.censoring["left"] == (x <= limits).sum()
+
+
+def test_flags_that_are_blank_for_a_reason():
+    clean, v = fit("cens(x, below=0.6)"), x.clip(0.6)
+    flags = {"nd": np.where(LOW, 1, np.nan), "u": np.select([LOW, x < 0.7], ["U", "J"], None)}
+    for doubtful, advised in [("nd", "nd.notna()"), ("u == 'U'", "u.fillna('') == 'U'")]:
+        said = message(lambda: fit(f"cens(v, censored={doubtful}, side='left')", v=v, **flags))  # noqa: B023
+        assert advised[1:] in said
+        assert_same(fit(f"cens(v, censored={advised}, side='left')", v=v, **flags), clean)
+
+
+def test_a_high_fill_is_no_limit():
+    assert "999" in message(
+        lambda: fit("cens(v, censored=nd, side='left')", v=np.where(LOW, 999, x), nd=LOW)
+    )
+
+
+def test_an_empty_string_among_numbers_is_missing():
+    found = fit("cens(x, below=0.6)", y=BASE.y.astype(object).mask(BASE.index < 2, " "))
+    assert found.censoring["dropped"] == 2
+
+
+def test_intervals_in_an_arrow_table():
+    data = BASE.assign(bins=pd.cut(x, [0, 0.5, 1, 1.5, 2.5, np.inf]).astype("interval"))
+    assert_same(*(censreg.ols("y ~ cens(bins)", d).fit() for d in (pa.table(data), data)))

@@ -26,7 +26,7 @@ from censreg.numerics.scaling import Scaling
 from censreg.reading.cells import read_numbers
 from censreg.reading.censored import Censored
 from censreg.reading.plausibility import warn_of_like_levels, warn_of_piles
-from censreg.reading.table import Table
+from censreg.reading.table import Table, tidy
 from censreg.reading.weights import read_weights, weight_unit
 from censreg.typing import Array
 
@@ -328,9 +328,14 @@ def freeze(
 def _wanted(table: Table, subset: Any) -> Array:
     if subset is None:
         return np.ones(len(table), bool)
-    if np.asarray(subset).dtype != bool:
-        raise OptionError("subset must hold True or False for each row.")
-    return table.aligned(subset, "subset").to_numpy(bool)
+    if isinstance(subset, pd.Index) and subset.dtype != bool and subset.isin(table.index).all():
+        return table.index.isin(subset)
+    if (
+        not pd.api.types.is_bool_dtype(chosen := tidy(table.aligned(subset, "subset")))
+        or chosen.hasnans
+    ):
+        raise OptionError("subset must hold True or False for each row, or be an Index of rows.")
+    return chosen.to_numpy(bool)
 
 
 def _read_extras(rows: Rows) -> dict[str, Array]:

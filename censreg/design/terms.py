@@ -219,10 +219,10 @@ class Terms:
         cells = pd.Categorical(cells)
         known = pd.Index(info.categories, dtype=object).get_indexer(cells.categories.astype(object))
         codes = np.append(known, -1)[cells.codes]
-        if (codes < 0).any() and not factor.true_values:
+        if ((codes < 0) & (cells.codes >= 0)).any() and not factor.true_values:
             raise DataError(
-                f"{factor.label} holds {listing(cells[codes < 0].unique())}, not among the "
-                f"levels of the fit: {listing(info.categories, 12)}."
+                f"{factor.label} holds {listing(cells[codes < 0].dropna().unique())}, not among "
+                f"the levels of the fit: {listing(info.categories, 12)}."
             )
         return codes
 
@@ -230,7 +230,8 @@ class Terms:
         """The values of every factor that holds no X."""
         values = {f: self.evaluate(f, columns) for f in self.factors if not f.true_values}
         for factor, value in values.items():
-            require_finite(value, factor.label, labels)
+            numbers = np.where(value < 0, np.nan, 0) if self.is_categorical(factor) else value
+            require_finite(numbers, factor.label, labels)
         return values
 
     def products(self, values: Mapping[Expression, Array], n: int) -> Array:

@@ -124,9 +124,10 @@ def check_survival_imputations(fit: Results, imputations: Any = None) -> Check:
     fitted model predicts how that should look, so each set is compared with the sets drawn from it.
     """
     design, outcome, sets = fit.model.design, fit.model.outcome, _sets(fit, imputations)
-    if not isinstance(outcome, TimeToEvent) or not outcome.complete_cases_valid:
+    time = outcome.observed(design.y)[0]
+    if not (outcome.complete_cases_valid and isinstance(outcome, TimeToEvent)):
         raise NotApplicableError("This check needs a survival outcome.")
-    time, event, rows = outcome.observed(design.y)[0], outcome.events(design.y), ~design.exact
+    event, rows = outcome.events(design.y), ~design.exact
     times = replace(design, y=np.array([time, event, np.full(len(time), -np.inf)]), extras={})
     columns = Cox().summaries(times, design.covariates["x"].select(np.array([0])))
     regressors = np.column_stack([*columns.values(), design.covariates["x"].matrix])[rows]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from censreg.diagnostics.base import BLUE, FLAG_LEVEL, GREY, ORANGE, Check, only_covariate, plain
 from censreg.diagnostics.law import draw_bounds, spaced_rows
-from censreg.errors import NotApplicableError
+from censreg.errors import NotApplicableError, without_warnings
 from censreg.methods.law_check import chi_square_test
 from censreg.results.prediction import Predictor
 from censreg.results.results import Results
@@ -28,7 +28,9 @@ def check_residuals(fit: Results) -> Check:
     """
     design, outcome = fit.model.design, fit.model.outcome
     if _has_plain_mean(fit):
-        fitted = fit.predict().to_numpy()
+        with without_warnings():
+            fitted = Predictor(fit, strict=False).predict(None, None, {}).to_numpy()
+        design, fitted = design.take(np.flatnonzero(~np.isnan(fitted))), fitted[~np.isnan(fitted)]
         residual, label = (
             outcome.observed(design.y)[0] - fitted,
             f"{fit.model.endog_names} less its prediction",

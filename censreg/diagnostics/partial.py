@@ -16,6 +16,7 @@ from censreg.errors import ConvergenceError, DataError, NotApplicableError
 from censreg.methods.covariance import read_covariance
 from censreg.numerics.sandwich import Sampling
 from censreg.outcomes.base import Outcome
+from censreg.outcomes.capabilities import Need
 from censreg.reading.censored import Censored
 from censreg.results.coefficients import critical_value
 from censreg.results.results import row_facts
@@ -56,7 +57,9 @@ def bounds(
     problem = read_problem(model, formula, data, options)
     design, outcome = problem.design, problem.outcome
     only_covariate(design, "bounds")
-    if not (outcome.summable and outcome.linear_in_columns) or len(design.varying.positions) != 1:
+    if {Need.SUPPORT, Need.COLUMNS} & set(outcome.lacks(design)) or len(
+        design.varying.positions
+    ) != 1:
         raise NotApplicableError(
             "bounds needs a linear or generalised linear model with X in one column."
         )

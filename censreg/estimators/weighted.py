@@ -183,9 +183,9 @@ def _weight_keyword(estimator: Any) -> str:
     if has_fit_parameter(estimator, "sample_weight"):
         return "sample_weight"
     inner = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
-    if inner is None or getfullargspec(unwrap(estimator.fit)).varkw is None:
+    if getfullargspec(unwrap(estimator.fit)).varkw is None:
         raise OptionError(
             f"{type(estimator).__name__} takes no sample_weight, so it cannot be weighted. "
             "Put CensoredImputer before it in a pipeline instead."
         )
-    return _weight_keyword(inner)
+    return "sample_weight" if inner is None else _weight_keyword(inner)

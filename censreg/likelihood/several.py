@@ -99,8 +99,10 @@ class Several:
                 break
         raise ConvergenceError(
             "The likelihood of the censored covariates has no maximum that its integrals agree on. "
-            "This happens when a covariate has few exact values, or the outcome is nearly a "
-            "function of them. Use x_model='normal' or 'lognormal', or fewer censored covariates."
+            "This happens when a covariate has few exact values, when the outcome is nearly a "
+            "function of them, or when three or more have long unseen tails.",
+            "Enter skewed covariates on the log scale, or use fewer censored ones.",
+            instead=["auto"],
         )
 
     def _approach(self, params: Array) -> Array:

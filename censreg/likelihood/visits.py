@@ -16,6 +16,8 @@ from censreg.errors import NotApplicableError
 from censreg.laws import LogNormal, Normal
 from censreg.laws.terms import LawTerms
 from censreg.numerics.resampling import Runner
+from censreg.outcomes.base import Outcome
+from censreg.outcomes.capabilities import SubjectEffects
 from censreg.outcomes.mixed import Mixed
 from censreg.outcomes.normal import NormalOutcome
 from censreg.typing import Array
@@ -41,7 +43,7 @@ def visit_law(x_model: Any, design: Design) -> Normal | LogNormal:
 
 
 def impute_visits(
-    outcome: Mixed, design: Design, law: Normal | LogNormal, count: int, runner: Runner
+    outcome: Outcome, design: Design, law: Normal | LogNormal, count: int, runner: Runner
 ) -> tuple[Array, Array]:
     """Sets of draws from one Gibbs chain, and the trace of the mean imputed value."""
     (x,), covariates, rng = design.x, design.covariates["x"], np.random.default_rng(runner.seeds())
@@ -59,9 +61,10 @@ def impute_visits(
     starts: dict[Any, Array] = {}
     values, kept, trace = np.exp(t) if law.positive else t, [], []
 
-    def drawn(model: Mixed, completed: Design) -> tuple[Array, Array]:
+    def drawn(model: Outcome, completed: Design) -> tuple[Array, Array]:
         fit = model.fit(completed, start=starts.get(model), tolerance=0.2)
         starts[model] = fit.params
+        assert isinstance(model, SubjectEffects)
         params = fit.params + np.linalg.cholesky(fit.bread) @ rng.normal(size=len(fit.params))
         return params[: completed.exog.shape[1] + 1], model.draw_effects(completed, params, rng)
 

@@ -257,7 +257,7 @@ class MACC(AIPW):
     """The modified augmented complete case: complete cases, plus the factor of AIPW."""
 
     name = "macc"
-    Options = MACCOptions
+    Options: ClassVar[type[ACCOptions]] = MACCOptions
     assumption = "censoring independent of X and the outcome, and a right censoring model"
     augmentation = "optimal"
 

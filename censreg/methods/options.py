@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, fields
 from functools import cache
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Any, Literal, cast, get_args, get_origin, get_type_hints
 
 from censreg.errors import require_choice
 
@@ -14,7 +15,7 @@ class Options:
     """A method's own options. A field typed with `Literal` or `bool` takes only those values."""
 
     def __post_init__(self) -> None:
-        for name, choices in _choices(type(self)).items():
+        for name, choices in _choices(cast(Hashable, type(self))).items():
             require_choice(name, getattr(self, name), choices)
 
     @classmethod

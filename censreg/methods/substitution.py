@@ -18,7 +18,7 @@ from censreg.reading.censored import Censored
 from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Array
 
-_FRACTIONS = {"limit": 1.0, "half": 0.5, "sqrt2": np.sqrt(0.5)}
+_FRACTIONS: dict[object, float] = {"limit": 1.0, "half": 0.5, "sqrt2": np.sqrt(0.5)}
 
 
 class Naive(Model):
@@ -111,7 +111,7 @@ class Substitution(Naive):
 
     def describe(self) -> str:
         fill = self.options.fill
-        words = {
+        words: dict[object, str] = {
             None: "half of a lower limit, or else the limit",
             "limit": "the limit",
             "half": "half the limit",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,14 @@ import pandas as pd
 
 from censreg.errors import DataError, OptionError, listing, require_choice, which_rows
 from censreg.reading.cells import as_term, read_flag, read_numbers
-from censreg.reading.labtext import ABOVE, BELOW, NO_SIGNAL, Notation, read_lab_text
-from censreg.reading.plausibility import check_blanks, check_fill, check_flag, check_side
+from censreg.reading.labtext import ABOVE, BELOW, NO_CYCLE, NON_DETECT, Notation, read_lab_text
+from censreg.reading.plausibility import (
+    check_blank_flags,
+    check_blanks,
+    check_fill,
+    check_flag,
+    check_side,
+)
 from censreg.reading.table import is_text, tidy
 from censreg.typing import Array
 
@@ -26,6 +33,8 @@ SETTING_KEYWORDS = ("side", "decimal", "thousands", "codes")
 _REMARKS = {"=": "=", "<": "<", "<=": "<", "\u2264": "<", ">": ">", ">=": ">", "\u2265": ">"}
 #: Bounds that differ by less than this share of their size differ by rounding alone.
 _SAME = 1e-10
+#: A value this near its limit is the limit, as single precision or a change of units stores it.
+_SINGLE_PRECISION = 1.5e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,22 +138,18 @@ class _Reader:
                 "as in codes={0: '=', 1: '<', 2: '>'}."
             )
         return {
-            code.strip() if isinstance(code, str) else code: _REMARKS[sign or "="]
-            if sign is not None
-            else "missing"
+            _key(code): "missing" if sign is None else _REMARKS[sign or "="]
             for code, sign in codes.items()
         }
 
     def cells(self) -> tuple[Array, Array, Array]:
         """The bounds that each value states by itself, and the side of any that states none."""
         column = self.column("value")
-        # Beside remarks the codes are theirs, and may be numbers that a value could equal.
-        codes = {
-            k: v
-            for k, v in self.codes().items()
-            if "remark" not in self.given or isinstance(k, str)
-        }
-        coded = _meanings(column, {k: v for k, v in codes.items() if v != "="}, "") if codes else ""
+        codes = {k: v for k, v in self.codes().items() if v != "="}
+        if "remark" in self.given:
+            # Beside remarks the codes are theirs, and may be numbers that a value could equal.
+            codes = {k: v for k, v in codes.items() if isinstance(k, str) and k}
+        coded = _meanings(column, codes, "", codes.get("", "")) if codes else ""
         column = column.mask(coded != "") if codes else column
         if is_text(column):
             lower, upper, sides = read_lab_text(column, self.labels, self.notation)
@@ -161,9 +166,7 @@ class _Reader:
         lower, upper, sides = self.cells()
         # Text such as "<0.5" says more than any flag or limit, and is kept as it is.
         stated, value = lower < upper, np.where(lower < upper, np.nan, lower)
-        upwards = (above is not None and below is None) or given.get("side") == "right"
-        says_left = np.isin(sides, [BELOW] if upwards else [BELOW, NO_SIGNAL])
-        says_right = np.isin(sides, [ABOVE, NO_SIGNAL] if upwards else [ABOVE])
+        says_left, says_right = self.sides_of_words(sides, stated)
         says = stated | says_left | says_right
         if marked := bool({"observed", "censored", "remark"} & set(given)):
             left, right, unknown = (
@@ -178,8 +181,8 @@ class _Reader:
             )
         elif is_text(self.column("value")) or {"below", "above", "codes"} & set(given):
             unknown = np.zeros(len(value), bool)
-            left = unknown if below is None else value <= below
-            right = unknown if above is None else value >= above
+            left = unknown if below is None else _at_most(value, below)
+            right = unknown if above is None else _at_most(above, value)
         else:
             raise DataError(
                 f"nothing says which values of {name!r} are censored. Add a flag, or limits with "
@@ -206,11 +209,31 @@ class _Reader:
             check_fill(
                 high, left & (below is None or np.isnan(below)), ~(left | right | says | unknown)
             )
-        elif training:
+        if training:
             check_blanks(
                 as_term(name), np.isnan(low) & (sides == "") & ~stated, left | right | stated, given
             )
         return np.where(stated, lower, low), np.where(stated, upper, high)
+
+    def sides_of_words(self, sides: Array, stated: Array) -> tuple[Array, Array]:
+        """The rows that a word puts left, and right."""
+        given, name = self.given, self.column("value").name
+        limits = {"below": "left", "above": "right"}
+        known = {side for key, side in limits.items() if key in given} | {given.get("side")} - {
+            None
+        }
+        upwards = {"right"} == known, {"left"} != known
+        right = [ABOVE, *compress([NON_DETECT, NO_CYCLE], upwards)]
+        if upwards[0] and stated.any():
+            self.refuse(
+                sides == NON_DETECT,
+                f"{name!r} states its other bounds, so the side of its non-detects is unclear",
+                "If they are low values, give their limit with below=. If they are high ones, as "
+                "in qPCR, map the word with codes={'ND': '>'}",
+            )
+        return np.isin(sides, [BELOW, NON_DETECT, NO_CYCLE]) & ~np.isin(sides, right), np.isin(
+            sides, right
+        )
 
     def unless_non_detects(self, side: str) -> str:
         """What else to say of a blank row, whose side may be only the default."""
@@ -228,11 +251,12 @@ class _Reader:
         if training:
             side_assumed = below is None and above is None and "side" not in self.given
             bounds = np.where(censored, _first_known(self.numbers("limit"), value), value)
+            check_blank_flags(flag, ~np.isnan(value), str(column.name))
             check_flag(value, censored, ~censored & ~unknown, str(column.name), key)
             if side_assumed:
                 check_side(bounds[censored], value[~censored & ~unknown])
         if below is not None and above is not None:
-            left, right = censored & (value <= below), censored & (value >= above)
+            left, right = censored & _at_most(value, below), censored & _at_most(above, value)
             self.refuse(
                 censored & ~left & ~right & ~says,
                 "the value is beyond neither limit, so its side is unknown,",
@@ -245,7 +269,7 @@ class _Reader:
     def remarks(self) -> tuple[Array, Array, Array]:
         """As `flagged`. A blank remark says that nothing is remarkable, so its value is exact."""
         column = self.column("remark")
-        signs = _meanings(column, _REMARKS | self.codes(), "?", blank="=")
+        signs = _meanings(column, codes := _REMARKS | self.codes(), "?", codes.get("", "="))
         if (strange := signs == "?").any():
             found = column[strange].unique()
             example = listing([found[0].strip() if isinstance(found[0], str) else found[0]])
@@ -262,9 +286,23 @@ class _Reader:
             raise DataError(f"{cause} in {which_rows(bad, self.labels)}. {remedy}.")
 
 
-def _meanings(column: pd.Series, codes: Mapping[Any, str], other: str, blank: str = "") -> Array:
+def _meanings(column: pd.Series, codes: Mapping[Any, str], other: str, blank: str) -> Array:
     positions, found = pd.factorize(tidy(column))
-    return np.array([*(codes.get(code, other) for code in found), blank], object)[positions]
+    return np.array([*(codes.get(_key(code), other) for code in found), blank], object)[positions]
+
+
+def _key(code: Any) -> Any:
+    """A code in the one form in which -9, -9.0 and " -9" are the same, as are all blanks."""
+    if pd.isna(code):
+        return ""
+    try:
+        return float(code)
+    except (TypeError, ValueError):
+        return code.strip() if isinstance(code, str) else code
+
+
+def _at_most(low: Array, high: Array) -> Array:
+    return low <= high + _SINGLE_PRECISION * np.abs(high)
 
 
 def _first_known(limit: Array | None, value: Array) -> Array:

@@ -14,14 +14,15 @@ from censreg.errors import DataError, OptionError, listing, require_choice, whic
 from censreg.typing import Array
 
 _BELOW, _ABOVE, _MINUS = "<\u2264", ">\u2265", "\u2212"
-#: The side of a cell that states no limit. `NO_SIGNAL` is beyond whichever limit there is.
-BELOW, ABOVE, NO_SIGNAL = "<", ">", "no signal"
+#: The side of a cell that states no limit. The last two are beyond the only limit given; failing
+#: that, a non-detect lies below, and a reaction that never crossed its threshold lies above.
+BELOW, ABOVE, NON_DETECT, NO_CYCLE = "<", ">", "non-detect", "no cycle"
 _LIMIT = r"(?:[lu]?lo[dq]|[mr]?dl|rl|mrl|ql|detection(?: limit)?|range)"
 _WORDS = {
     BELOW: rf"(?:[{_BELOW}]=?|below)\s*{_LIMIT}|bdl|blo[dq]|b[lq][lq]",
     ABOVE: rf"(?:[{_ABOVE}]=?|above|over)\s*{_LIMIT}|alq|tntc",
-    NO_SIGNAL: r"n[./]?d\.?|non[- ]?detect(?:ed)?|not detected|undetect(?:ed|able)|undetermined"
-    r"|no c[tq]",
+    NON_DETECT: r"n[./]?d\.?|non[- ]?detect(?:ed)?|not detected|undetect(?:ed|able)",
+    NO_CYCLE: r"undetermined|no c[tq]",
 }
 #: From the ways in which surveys, titres and pandas write a bound or a range, to the plain ones.
 _REWRITES = (

@@ -15,6 +15,9 @@ from censreg.typing import Array
 _PATTERN_ROWS = 5
 #: With fewer censored rows than this, all of them can be early by chance.
 _MANY_BOUNDS = 15
+#: The shares of rows with a blank flag past which it is unlikely to be missing: if the flag has one
+#: other value, and if it has both.
+_FEW_BLANKS, _MANY_BLANKS = 0.05, 0.25
 #: What files hold in place of a non-detect.
 _FILLS = (0, -1, -9, -99, -999)
 #: A gap this many times the widest among so many values arises by chance once in about 10,000.
@@ -33,6 +36,26 @@ def check_flag(value: Array, censored: Array, exact: Array, flag: str, keyword: 
         raise DataError(
             f"every row that {flag!r} calls exact {held}, while the censored rows vary, so the "
             f"flag is upside down. If 1 means {other}, write {other}={flag}."
+        )
+
+
+def check_blank_flags(flag: Array, valued: Array, name: str) -> None:
+    """Refuse a flag whose blanks, beside recorded values, are too many to be missing."""
+    blank, seen = np.isnan(flag) & valued, flag[~np.isnan(flag)]
+    if blank.sum() < _PATTERN_ROWS or not len(seen):
+        return
+    found = f"the flag {name!r} is blank in {blank.sum():,} rows that have a value"
+    otherwise = "If those rows are truly missing, leave them out with subset=."
+    if np.ptp(seen) == 0 and blank.mean() > _FEW_BLANKS:
+        test = "notna" if seen[0] else "isna"
+        raise DataError(
+            f"{found}, and {seen[0]:g} in all the rest. If a blank means {1 - seen[0]:g}, write "
+            f"{name}.{test}(). {otherwise}"
+        )
+    if blank.mean() > _MANY_BLANKS:
+        raise DataError(
+            f"{found}. If a blank has a meaning, fill it in first, as in remark.fillna('') == 'U'. "
+            + otherwise
         )
 
 
@@ -66,6 +89,10 @@ def check_fill(stored: Array, filled: Array, exact: Array) -> None:
             f"non-detects are stored as {least:g}, which would put their true values below that, "
             f"though every exact value is positive. {advice}"
         )
+    if least > values.max() + np.ptp(values):
+        raise DataError(
+            f"non-detects are stored as {least:g}, far above every exact value. {advice}"
+        )
     # Above a real limit, exact values begin about as thickly as they go on.
     if len(distinct) == _NEIGHBOURS and distinct[0] - least > _GAP * np.diff(distinct).max():
         warn(
@@ -80,7 +107,7 @@ def check_blanks(term: str, blank: Array, censored: Array, given: Collection[str
     if limits and not censored.any() and blank.sum() >= max(_PATTERN_ROWS, len(blank) / 50):
         warn(
             f"No value of {term} is beyond its limit, but {blank.sum():,} are blank, and count as "
-            f"missing. If those are the censored ones, add censored={term}.isna(), with "
+            f"missing. If those are the censored ones, write censored={term}.isna(), with "
             f"{limits[0]}= as the only limit."
         )
 

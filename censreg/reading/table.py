@@ -95,15 +95,15 @@ class Table:
 
 
 def _from_narwhals(column: nw.Series[Any]) -> pd.Series:
-    # The categories of a polars column that is no Enum are in no meaningful order.
-    listed = column.dtype == nw.Categorical and not column.implementation.is_polars()
-    if not (listed or column.dtype == nw.Enum):
-        return pd.Series(column.to_numpy(), name=column.name)
-    levels, cells = column.cat.get_categories().to_list(), column.cast(nw.String).to_numpy()
-    ordered = nw.is_ordered_categorical(column)
-    return pd.Series(
-        pd.Categorical(cells, [str(level) for level in levels], ordered), name=column.name
-    )
+    if column.implementation.is_pyarrow():
+        # Arrow's own conversion keeps the order of a dictionary, and pandas' intervals.
+        return column.to_native().to_pandas().rename(column.name)
+    if column.dtype.is_nested():
+        raise DataError(f"{column.name!r} holds lists or structs. Give each part its own column.")
+    if isinstance(dtype := column.dtype, nw.Enum):
+        cells = pd.Categorical(column.cast(nw.String).to_numpy(), dtype.categories, ordered=True)
+        return pd.Series(cells, name=column.name)
+    return pd.Series(column.to_numpy(), name=column.name)
 
 
 def as_series(values: Any, name: str) -> pd.Series:
@@ -131,7 +131,10 @@ def tidy(column: pd.Series) -> pd.Series:
         codes, levels = column.cat.codes.to_numpy(), column.cat.categories
         ordered = column.cat.ordered
     else:
-        kind = types.infer_dtype(column, skipna=True)
+        if (kind := types.infer_dtype(column, skipna=True)).startswith("mixed"):
+            # A spreadsheet's numbers come with empty strings for their blanks.
+            column = column.mask(column.astype(str).str.strip() == "")
+            kind = types.infer_dtype(column, skipna=True)
         if kind == "boolean":
             return column.astype("boolean")
         if kind == "integer":

@@ -10,7 +10,14 @@ import numpy as np
 import pandas as pd
 
 from censreg.design.design import Design
-from censreg.errors import DataError, NotApplicableError, OptionError, require_choice, which_rows
+from censreg.errors import (
+    DataError,
+    NotApplicableError,
+    OptionError,
+    require_choice,
+    warn,
+    which_rows,
+)
 from censreg.numerics.factors import Nodes
 from censreg.numerics.louis import expand_slots
 from censreg.outcomes.capabilities import MoreTargets, TimeToEvent
@@ -69,8 +76,10 @@ class Prediction:
 class Predictor:
     """Makes the predictions of one fit."""
 
-    def __init__(self, results: Any) -> None:
+    def __init__(self, results: Any, strict: bool = True) -> None:
+        """Unless `strict`, a row whose mean is infinite gets NaN and not an error."""
         self.results, self.model, self.estimate = results, results.model, results.estimate
+        self.strict = strict
         if len(self.estimate.params) < self.model.layout.n_coefficients:
             raise NotApplicableError(
                 f"This {results.method} fit lacks some coefficients, so it cannot predict."
@@ -197,13 +206,19 @@ class Predictor:
 
         count = 1 + errors * len(predictor.slots)
         found = self.law.average(design, functions, count, gradients=errors)
-        if not np.isfinite(found.values).all():
-            unbounded = ~np.isfinite(found.values).all(axis=0)
-            raise DataError(
+        if (unbounded := ~np.isfinite(found.values).all(axis=0)).any():
+            cause = (
                 f"Under the {self.law.name} law, the mean outcome is infinite in "
-                f"{which_rows(unbounded, design.labels)} that are censored. Give those rows an "
-                "upper bound, or use a law with a lighter tail."
+                f"{which_rows(unbounded, design.labels)} that are censored."
             )
+            if self.strict:
+                raise DataError(
+                    cause,
+                    "Give those rows an upper bound, predict which='linear', or fit by "
+                    "method='mle' with an x_model whose tail is lighter.",
+                )
+            warn(f"{cause} They have no fitted value or residual.")
+            found.values[:, unbounded] = np.nan
         values = found.values[0] * unit
         if not errors:
             return values, 0.0, 0.0

@@ -222,7 +222,7 @@ class Results(Coefficients):
     def fittedvalues(self) -> pd.Series:
         """The predicted mean of each row of the fit; in `mixedlm`, with its random effects."""
         if "cov_re" not in self.details:
-            return self.predict()
+            return Predictor(self, strict=False).predict(None, None, {})
         return subject_effects(self)[1]
 
     @property
