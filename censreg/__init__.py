@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from censreg.imputers.multiple import MultipleImputer
     from censreg.imputers.weighter import CensoringWeighter
     from censreg.laws import LocationScaleLaw
+    from censreg.reading.cens import cens
     from censreg.reading.censored import Censored
     from censreg.results.pooling import pool
 
@@ -42,6 +43,7 @@ __version__ = "0.3.0"
 _SUBMODULES = ("datasets", "diagnostics", "laws", "simulate")
 _EXPORTS = {
     "api": "aft glm logit mixedlm negativebinomial nls ols phreg poisson probit tobit",
+    "reading.cens": "cens",
     "reading.censored": "Censored",
     "diagnostics": "bounds check compare reverse_test sensitivity",
     "errors": "CensregError CensregWarning ConvergenceError DataError FormulaError "

@@ -58,13 +58,13 @@ def test_an_unseen_tail_widens_the_interval():
 
 
 @pytest.mark.parametrize("log", [True, False])
-def test_squeezed_tails_keep_a_density_with_right_derivatives(log):
+def test_rescaled_tails_keep_a_density_with_right_derivatives(log):
     data, law = Study("lognormal").sample(300, 0), censreg.laws.Spline(4, log, "both")
     fit = censreg.ols(
         "y ~ cens(x, below=0.7, above=1.3) + z", data, method="mle", x_model=law
     ).fit()
     model, point = fit.model, fit.all_params.to_numpy().copy()
-    assert model.param_names[-4::3] == ["x_model: log squeeze below", "x_model: bend above"]
+    assert model.param_names[-4::3] == ["x_model: log decay below", "x_model: bend above"]
     point[-4:] += [0.5, 1.0, -0.3, -0.6]
     assert_allclose(
         model.score(point), approx_fprime(point, model.loglike, 1e-4, centered=True), atol=0.01

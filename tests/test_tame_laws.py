@@ -12,7 +12,7 @@ import censreg
 from benchmarks.designs import followed
 from censreg.imputers.mean import MOST_RANGES
 from censreg.laws.horizon import Horizon
-from censreg.likelihood.joint import Joint
+from censreg.likelihood.univariate import UnivariateIntegrator
 from censreg.numerics.subsample import standing_for_all
 from censreg.simulate import Study
 
@@ -144,12 +144,12 @@ def test_whole_number_weights_are_repeated_rows(n, method):
 
 @given(
     sign=st.sampled_from([-1, 1]),
-    log_squeeze=st.floats(-4, 4),
+    log_decay=st.floats(-4, 4),
     bend=st.floats(-6, 6),
     t=st.floats(-20, 20),
 )
-def test_a_horizon_restores_what_it_moved(sign, log_squeeze, bend, t):
-    horizon = Horizon(0.5, sign, 2.0, log_squeeze, bend)
+def test_a_horizon_restores_what_it_moved(sign, log_decay, bend, t):
+    horizon = Horizon(0.5, sign, 2.0, log_decay, bend)
     assert horizon.restored(horizon.moved(t)[0]) == pytest.approx(t, abs=1e-7)
 
 
@@ -157,7 +157,7 @@ def test_a_horizon_restores_what_it_moved(sign, log_squeeze, bend, t):
 def test_draws_that_share_nodes_follow_their_own_parameters(shift):
     fit = Study().model(Study().sample(4000, 0), method="mle", x_model="weibull").fit()
     model, rng = fit.model.joint, np.random.default_rng(0)
-    joint = Joint(model.outcome, model.design, model.law)
+    joint = UnivariateIntegrator(model.outcome, model.design, model.law)
     centre = np.linalg.solve(model.to_user, fit.all_params)
     moved = centre + shift * (np.arange(len(centre)) == joint.n_outcome)
     near = joint.draws_near(centre, np.tile(moved, (2000, 1)), rng).mean()

@@ -19,6 +19,9 @@ from censreg.typing import Array
 if TYPE_CHECKING:
     from censreg.design.design import Design
 
+#: Slopes that differ by this share of their size differ by rounding alone.
+_ROUNDING = 1e-7
+
 
 @dataclass(frozen=True, eq=False)
 class VaryingColumns:
@@ -185,3 +188,9 @@ class VaryingColumns:
             column -= self.scaling.center[j] * scale
             columns.append(column)
         return columns
+
+
+def is_linear(columns: Array, along: Array) -> bool:
+    """Whether columns shaped (columns, points, rows) are straight lines in `along`."""
+    slopes = np.diff(columns, axis=1) / np.diff(along)[:, None]
+    return bool((np.ptp(slopes, axis=1) <= _ROUNDING * np.abs(slopes).max(axis=1)).all())

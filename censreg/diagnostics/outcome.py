@@ -12,7 +12,7 @@ from censreg.diagnostics.base import BLUE, FLAG_LEVEL, GREY, ORANGE, Check, only
 from censreg.diagnostics.law import draw_bounds, spaced_rows
 from censreg.errors import NotApplicableError, without_warnings
 from censreg.methods.law_check import chi_square_test
-from censreg.results.prediction import Predictor
+from censreg.results.prediction import OutcomePredictor
 from censreg.results.results import Results
 from censreg.typing import Array
 
@@ -29,7 +29,7 @@ def check_residuals(fit: Results) -> Check:
     design, outcome = fit.model.design, fit.model.outcome
     if _has_plain_mean(fit):
         with without_warnings():
-            fitted = Predictor(fit, strict=False).predict(None, None, {}).to_numpy()
+            fitted = OutcomePredictor(fit, strict=False).predict(None, None, {}).to_numpy()
         design, fitted = design.take(np.flatnonzero(~np.isnan(fitted))), fitted[~np.isnan(fitted)]
         residual, label = (
             outcome.observed(design.y)[0] - fitted,
@@ -130,7 +130,7 @@ def check_curve(fit: Results, alpha: float = 0.05, points: int = 60) -> Check:
     columns = {alias: pd.Series([value] * points) for alias, value in typical.items()}
     line = recipe.with_columns(replace(design.take(rows), extras=extras), columns).filled([grid])
     frame = (
-        Predictor(fit)
+        OutcomePredictor(fit)
         .of_design(line, pd.RangeIndex(points), np.arange(points), None)
         .summary_frame(alpha)
     )

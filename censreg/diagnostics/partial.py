@@ -143,7 +143,9 @@ class _Inequalities:
         rough = design.exog.copy()
         rough[:, self.j] = np.nan_to_num(rough[:, self.j], posinf=0, neginf=0)
         self.start = (
-            outcome.steadied(design.y, design.weights).fit(replace(design, exog=rough)).coefficients
+            outcome.regularised(design.y, design.weights)
+            .fit(replace(design, exog=rough))
+            .coefficients
         )
         #: For the low and the high end of the column: the design, cell means, and their errors.
         self.sides = []

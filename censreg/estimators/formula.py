@@ -13,9 +13,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d
 
-from censreg.api import build
 from censreg.errors import DataError, FormulaError, MissingValueError, which_rows
 from censreg.imputers.columns import as_table, sample_weights
+from censreg.methods.building import Method, build
 from censreg.outcomes.families import by_name
 from censreg.reading.cells import as_term
 from censreg.typing import Array, RandomState
@@ -26,7 +26,7 @@ _OUTCOME = "outcome_"
 @dataclass(eq=False, repr=False)
 class _FormulaEstimator(BaseEstimator):
     formula: str = "."
-    method: str = "mle"
+    method: Method = "mle"
     _: KW_ONLY
     x_model: Any = None
     x_formula: str | None = None
@@ -56,7 +56,7 @@ class _FormulaEstimator(BaseEstimator):
         options |= {"n_jobs": self.n_jobs, "weights": None if sample_weight is None else weights}
         options |= {key: value for key, value in given.items() if value is not None}
         formula = f"{_OUTCOME} ~ {_expanded(self.formula, frame.columns)}"
-        outcome = by_name(model).steadied(y, weights)
+        outcome = by_name(model).regularised(y, weights)
         try:
             model = build(outcome, formula, frame.assign(**{_OUTCOME: y}), self.method, options)
         except MissingValueError as error:

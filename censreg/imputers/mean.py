@@ -17,8 +17,8 @@ from censreg.laws.choice import choose_law
 from censreg.laws.fitted import fit_law
 from censreg.laws.registry import STEPS, fit_steps, has_density, one_for_each
 from censreg.laws.steps.tails import TAILS
-from censreg.likelihood.chain import choose_chain
-from censreg.likelihood.several import fit_chain
+from censreg.likelihood.joint_law import choose_joint_law
+from censreg.likelihood.multivariate import fit_joint_law
 from censreg.numerics.progress import counting
 from censreg.reading.censored import Censored
 from censreg.reading.table import Table
@@ -178,8 +178,8 @@ class CensoredImputer(Filler):
         own = self.conditioning(x, covariates)
         self._joint = len(x) > 1 and all(dense)
         if self._joint:
-            self.x_model_: Any = fit_chain(
-                choose_chain(laws, x, own, weights, positive)[0], x, own, weights
+            self.x_model_: Any = fit_joint_law(
+                choose_joint_law(laws, x, own, weights, positive)[0], x, own, weights
             )
             masses = [np.average(_past_the_data(column), weights=weights) for column in x]
         else:

@@ -11,13 +11,12 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from censreg.design.design import Design
-from censreg.design.recipe import freeze
+from censreg.design.freezing import freeze
 from censreg.errors import ConvergenceError, DataError, require_choice, require_count
 from censreg.imputers.columns import Sample
 from censreg.imputers.mean import Filler
 from censreg.laws import Law
 from censreg.laws.registry import check_laws
-from censreg.likelihood.joint import Joint
 from censreg.likelihood.model import JointModel
 from censreg.numerics.progress import counting
 from censreg.numerics.resampling import Runner
@@ -139,8 +138,7 @@ class MultipleImputer(Filler):
             propose = partial(_perturbed, joint, found.params, root)
         runner, drawer = Runner(self.random_state, self.n_jobs, self.progress), _Drawer(joint)
         draws, count = None, self.n_imputations
-        many = len(design) >= _MANY_ROWS and self.parameter_draws == "posterior"
-        if many and isinstance(drawer.integrator, Joint):
+        if len(design) >= _MANY_ROWS and self.parameter_draws == "posterior":
             rng = np.random.default_rng(runner.seeds())
             sets = np.array([propose(rng) for _ in range(count)])
             draws = drawer.integrator.draws_near(found.params, sets, rng)
@@ -149,7 +147,7 @@ class MultipleImputer(Filler):
                 runner.replicate(partial(_impute, drawer, propose), count, "imputations")
             )
         elif outcome.models_groups:
-            draws = draws[..., joint.outcome.leads(joint.design)]
+            draws = draws[..., joint.outcome.first_rows(joint.design)]
         self._note_ranges(design.x)
         # A flexible tail can be drawn so long that a few values would decide a fit, or break it.
         guessed = isinstance(joint.law, Law) and any(joint.law.unseen)
@@ -215,4 +213,4 @@ def _linear_design(outcome: Outcome, sample: Sample, y: Array) -> tuple[Outcome,
     _, design, response = freeze(formula, table, {}, {"x": None}, weights, missing="raise")
     y = outcome.read(response)
     design = replace(design, y=y, x=tuple(sample.x), covariates={"x": sample.covariates})
-    return outcome.steadied(y, design.weights), design
+    return outcome.regularised(y, design.weights), design

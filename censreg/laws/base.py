@@ -14,7 +14,7 @@ from scipy.linalg import block_diag
 from censreg.design.design import Covariates
 from censreg.errors import DataError
 from censreg.laws.horizon import Horizon
-from censreg.laws.steadying import Steadying
+from censreg.laws.regularisation import Regularisation
 from censreg.numerics.derivatives import Density, Derivatives
 from censreg.numerics.factors import Columns, Constant, Predictor
 from censreg.numerics.quadrature import Accuracy
@@ -54,8 +54,8 @@ class Law(ABC):
     interpretable = True
     #: Whether much of X lies below, and above, all that a flexible law was fitted to.
     unseen: Any = (False, False)
-    #: Set by `steadied`, with the standard deviation of X in the units of the index.
-    _steadying: Steadying | None = None
+    #: Set by `regularised`, with the standard deviation of X in the units of the index.
+    _regularisation: Regularisation | None = None
     _index_sd = 1.0
 
     @property
@@ -90,11 +90,11 @@ class Law(ABC):
         """The law with any settings that it takes from the data, such as cut points."""
         return self
 
-    def steadied(self, steadying: Steadying, x: Censored, weights: Array) -> Self:
+    def regularised(self, regularisation: Regularisation, x: Censored, weights: Array) -> Self:
         """The law with its covariates' effects kept within reason."""
         law = copy.copy(self)
-        law._steadying = steadying
-        law._index_sd = self.index_sd(x, weights) if steadying.precision.any() else 1.0
+        law._regularisation = regularisation
+        law._index_sd = self.index_sd(x, weights) if regularisation.precision.any() else 1.0
         return law
 
     def index_sd(self, x: Censored, weights: Array) -> float:
@@ -104,13 +104,13 @@ class Law(ABC):
 
     def fenced(self, z: Array) -> Array:
         """Covariates as the law takes them."""
-        return z if self._steadying is None else self._steadying.fenced(z)
+        return z if self._regularisation is None else self._regularisation.fenced(z)
 
     def shrinkage(self, columns: int) -> Array:
         """The prior precision of each coefficient of the index."""
-        if self._steadying is None:
+        if self._regularisation is None:
             return np.zeros(columns)
-        return self._steadying.precision / self._index_sd**2
+        return self._regularisation.precision / self._index_sd**2
 
     def with_free_tails(self, x: Censored) -> Law:
         """The adapted law, with any further freedom that only an outcome can settle."""
@@ -141,7 +141,7 @@ class Law(ABC):
         return np.full(len(lower), np.nan)
 
     def penalty(self, z: Array) -> Array:
-        """The precision of a normal prior that steadies the parameters."""
+        """The precision of a normal prior that regularises the parameters."""
         return np.diag(np.append(self.shrinkage(z.shape[1]), np.zeros(len(self.shape_names))))
 
     def effects(self, vector: Array, scaling: Scaling) -> Array | None:

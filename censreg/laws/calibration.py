@@ -61,7 +61,7 @@ class _Covariate:
         self.errors = truncated_normal_quantile(self.standard[0], self.standard[1], _SHARES)[0]
         self.scores = self.index[rows] + centres[rows] + spreads[rows] * self.errors
         self.t = self.margin.line.inverse(self.scores, self.margin.slopes)
-        self.tamed, self.squeeze = self._tamed()
+        self.tamed, self.shortening = self._tamed()
         inside = (capped_exp(self.tamed, 100.0) if self.log else self.tamed) + self.origin[rows]
         floor = np.maximum(
             x.lower[rows], 1e-6 * x.upper[rows].clip(0, x.size) if self.positive else -np.inf
@@ -71,12 +71,12 @@ class _Covariate:
         return values
 
     def _tamed(self) -> tuple[Array, Array]:
-        """The nodes with each open end squeezed to a modest length, and each row's factor.
+        """The nodes with each open end shortened to a modest length, and each row's factor.
 
         Data that stop between two humps imply an endless tail. Its length is free in any case.
         """
         x, (lower, upper) = self.x, self.ends[:, self.rows]
-        bounds, squeeze = np.zeros(len(self.rows)), np.ones(len(self.rows))
+        bounds, shortening = np.zeros(len(self.rows)), np.ones(len(self.rows))
         longest = _LONGEST_TAIL * np.ptp(self.margin.line.knots)
         for rows, bound, most in (
             (x.open_below[self.rows], upper, longest),
@@ -85,8 +85,8 @@ class _Covariate:
             if (rows := rows & np.isfinite(bound)).any():
                 length = np.abs(self.t[:, rows] - bound[rows]).mean(axis=0)
                 typical = np.average(length, weights=self.weights[self.rows][rows])
-                bounds[rows], squeeze[rows] = bound[rows], min(1, most / typical)
-        return bounds + (self.t - bounds) * squeeze, squeeze
+                bounds[rows], shortening[rows] = bound[rows], min(1, most / typical)
+        return bounds + (self.t - bounds) * shortening, shortening
 
     def derivatives(self, effect: Array) -> tuple[Array, Array]:
         """How the mean of an `effect` at the nodes moves with their centre, and with the slopes."""
@@ -94,7 +94,7 @@ class _Covariate:
         # A straight line through the nodes has a slope even where the effect is a step.
         in_x = self.log and not self.positive
         axis = capped_exp(self.tamed, 100.0) if in_x else self.tamed
-        rate = slope_on(axis, effect) * self.squeeze / slopes[line.piece(t)] / NODES
+        rate = slope_on(axis, effect) * self.shortening / slopes[line.piece(t)] / NODES
         rate *= axis if in_x else 1.0
         logs = NORMAL.logpdf(self.standard[:, None]) - NORMAL.logpdf(self.errors)
         on_ends = (rate * np.array([1 - _SHARES, _SHARES]) * capped_exp(logs, 30.0)).sum(axis=1)

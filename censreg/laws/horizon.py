@@ -1,8 +1,8 @@
 """How a flexible law goes on past the last bound in its data.
 
-A distance e past that horizon counts as ``g(squeeze * e)``, in standard deviations. The slope of g
+A distance e past that horizon counts as ``g(decay * e)``, in standard deviations. The slope of g
 passes from one value close by to another far out, and the log of their ratio is the `bend`. It
-leaves a typical distance as it is, so the squeeze alone sets the tail's length, and the bend its
+leaves a typical distance as it is, so the decay alone sets the tail's length, and the bend its
 shape: the two are then nearly independent, which a search and a normal approximation both need.
 """
 
@@ -29,13 +29,13 @@ def _slopes(bend: float) -> tuple[float, float, float]:
 
 @dataclass(frozen=True)
 class Horizon:
-    """With a log squeeze and a bend of zero, nothing changes."""
+    """With a log decay and a bend of zero, nothing changes."""
 
     last: float
     #: 1 if the tail lies above `last`, and -1 if below.
     sign: int
     spread: float
-    log_squeeze: float
+    log_decay: float
     bend: float
 
     @classmethod
@@ -46,9 +46,9 @@ class Horizon:
         bend = trend * _REACH
         return cls(last, sign, spread, np.log(slope / _slopes(bend)[0]), bend)
 
-    def changed(self, log_squeeze: float, bend: float) -> Horizon:
+    def changed(self, log_decay: float, bend: float) -> Horizon:
         """The horizon with these added to its own."""
-        return replace(self, log_squeeze=self.log_squeeze + log_squeeze, bend=self.bend + bend)
+        return replace(self, log_decay=self.log_decay + log_decay, bend=self.bend + bend)
 
     def reached_by(self, t: Value) -> bool:
         """Whether any value lies past the horizon."""
@@ -59,7 +59,7 @@ class Horizon:
 
     def moved(self, t: Value) -> tuple[Array, Array]:
         """Where t is moved to, and the derivative of that in t."""
-        (near, far, _), excess, c = _slopes(self.bend), self._excess(t), np.exp(self.log_squeeze)
+        (near, far, _), excess, c = _slopes(self.bend), self._excess(t), np.exp(self.log_decay)
         s = _REACH / (c * excess + _REACH)
         shift = excess * (c * far - 1 + c * (near - far) * s) * (self.sign * self.spread)
         return t + shift, np.where(excess > 0, c * far + c * (near - far) * s * s, 1)
@@ -70,12 +70,12 @@ class Horizon:
         half = (g - near * _REACH) / 2
         root = np.sqrt(half * half + far * _REACH * g)
         w = np.where(half > 0, (half + root) / far, _REACH * g / (root + np.abs(half)))
-        return t + (w * np.exp(-self.log_squeeze) - g) * (self.sign * self.spread)
+        return t + (w * np.exp(-self.log_decay) - g) * (self.sign * self.spread)
 
     def derivatives(self, t: Array) -> tuple[Derivatives, Derivatives]:
-        """In the log squeeze and the bend: those of `moved`, in SDs, and of the log of its rate."""
+        """In the log decay and the bend: those of `moved`, in SDs, and of the log of its rate."""
         near, far, share = _slopes(self.bend)
-        w = self._excess(t) * np.exp(self.log_squeeze)
+        w = self._excess(t) * np.exp(self.log_decay)
         s = _REACH / (w + _REACH)
         square = s * s
         # The slope of g; then w times its second derivative, over near less far.

@@ -92,22 +92,22 @@ class _Point:
     def __init__(self, bounds: _Bounds, params: Array) -> None:
         m, weights = bounds.size, bounds.weights[~bounds.exact]
         self.bounds, self.linear = bounds, np.append(np.exp(params[:m]), params[m:])
-        self.chain = np.append(self.linear[:m], np.ones(len(params) - m))
+        self.jacobian = np.append(self.linear[:m], np.ones(len(params) - m))
         scores = bounds.ends @ self.linear
         log_mass = NORMAL.log_between(*(scores + bounds.open))
-        pulls = np.exp(NORMAL.logpdf(scores + bounds.open) - log_mass) * [[-1], [1]]
-        self.rows = np.einsum("en,enp->np", pulls, bounds.ends)
+        mills_ratios = np.exp(NORMAL.logpdf(scores + bounds.open) - log_mass) * [[-1], [1]]
+        self.rows = np.einsum("en,enp->np", mills_ratios, bounds.ends)
         bent, prior = bounds.gram @ self.linear, bounds.penalty @ (params - bounds.centre)
         self.value = float(
             weights @ log_mass
             + bounds.counts @ params[:m]
             - (self.linear @ bent + (params - bounds.centre) @ prior) / 2
         )
-        gradient = (weights @ self.rows - bent) * self.chain
+        gradient = (weights @ self.rows - bent) * self.jacobian
         hessian = -bounds.gram - (self.rows.T * weights) @ self.rows
-        for end, pull, score in zip(bounds.ends, pulls, scores):
-            hessian -= (end.T * (weights * pull * score)) @ end
-        self.hessian = hessian * self.chain * self.chain[:, None] - bounds.penalty
+        for end, ratio, score in zip(bounds.ends, mills_ratios, scores):
+            hessian -= (end.T * (weights * ratio * score)) @ end
+        self.hessian = hessian * self.jacobian * self.jacobian[:, None] - bounds.penalty
         self.hessian[range(m), range(m)] += gradient[:m]
         self.gradient = gradient - prior
         self.gradient[:m] += bounds.counts
@@ -115,10 +115,10 @@ class _Point:
     def scores(self) -> Array:
         """Each row's weighted share of the gradient."""
         bounds, exact = self.bounds, self.bounds.exact
-        scores = np.empty((len(exact), len(self.chain)))
+        scores = np.empty((len(exact), len(self.jacobian)))
         scores[~exact] = self.rows
         scores[exact] = -bounds.seen * (bounds.seen @ self.linear)[:, None]
-        scores *= self.chain
+        scores *= self.jacobian
         scores[exact, bounds.pieces] += 1
         return scores * bounds.weights[:, None]
 

@@ -10,7 +10,7 @@ import numpy as np
 from censreg.design.design import Covariates
 from censreg.errors import DataError, OptionError, require_count
 from censreg.laws.base import Law
-from censreg.laws.steadying import LOG_HAZARD_SD
+from censreg.laws.regularisation import LOG_HAZARD_SD
 from censreg.numerics.derivatives import Density, Derivatives
 from censreg.numerics.distributions import capped_exp
 from censreg.numerics.factors import stacked

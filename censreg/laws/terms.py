@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from censreg.design.design import Design
+from censreg.design.varying import is_linear
 from censreg.laws.base import Law
 from censreg.numerics.factors import Columns, Factor, IndexedFactor, Nodes
 from censreg.numerics.kept_nodes import Carrier
@@ -44,7 +45,7 @@ class LawTerms:
         nodes = self.nodes(rows, np.tile(grid[:, None], len(rows)))
         with np.errstate(all="ignore"):
             columns = np.array(design.varying.at(rows, nodes.x, strict=False))
-            straight = [_straight(columns, along[:, 0]) for along in (*nodes.natural, *nodes.x)]
+            straight = [is_linear(columns, along[:, 0]) for along in (*nodes.natural, *nodes.x)]
         near = np.full(len(design), self.x.size * np.pi / 3)
         self.kinks += [self.law.natural(x) for x in design.varying.kinks(near)]
         self.affine = straight[1] and not self.kinks
@@ -147,7 +148,7 @@ class LawTerms:
         if not (before := self.law.horizons(self.parameters(centre, one))):
             return None
 
-        def unsqueezed(t: Array) -> tuple[Array, Array]:
+        def unscaled(t: Array) -> tuple[Array, Array]:
             logs = np.zeros(t.shape)
             for horizon in before:
                 t, rates = horizon.moved(t)
@@ -155,7 +156,7 @@ class LawTerms:
             return t, logs
 
         def carry(nodes: Nodes, params: Array) -> tuple[Nodes, Array]:
-            t, logs = nodes.remember(carry, lambda: unsqueezed(nodes.natural[0]))
+            t, logs = nodes.remember(carry, lambda: unscaled(nodes.natural[0]))
             for horizon in self.law.horizons(self.parameters(params, one)):
                 t = horizon.restored(t)
                 logs = logs - np.log(horizon.moved(t)[1])
@@ -189,9 +190,3 @@ class LawTerms:
 
 def _natural(nodes: Nodes) -> Array:
     return nodes.natural[0]
-
-
-def _straight(columns: Array, along: Array) -> bool:
-    """Whether columns shaped (columns, points, rows) are straight lines in `along`."""
-    slopes = np.diff(columns, axis=1) / np.diff(along)[:, None]
-    return bool((np.ptp(slopes, axis=1) <= 1e-7 * np.abs(slopes).max(axis=1)).all())

@@ -14,8 +14,9 @@ from censreg.laws import Law
 from censreg.laws.choice import design_law
 from censreg.laws.fitted import FittedLaw, fit_law
 from censreg.laws.registry import one_for_each
-from censreg.likelihood.chain import Chain, FittedChain, choose_chain
-from censreg.likelihood.joint import Joint
+from censreg.likelihood.integrator import Integrator
+from censreg.likelihood.joint_law import FittedJointLaw, JointLaw, choose_joint_law
+from censreg.likelihood.multivariate import MultivariateIntegrator, fit_joint_law
 from censreg.likelihood.search import (
     JointFit,
     fit_joint,
@@ -23,7 +24,7 @@ from censreg.likelihood.search import (
     joint_start,
     usable_complete_cases,
 )
-from censreg.likelihood.several import Several, fit_chain
+from censreg.likelihood.univariate import UnivariateIntegrator
 from censreg.numerics.louis import Likelihood
 from censreg.numerics.newton import Search
 from censreg.numerics.sandwich import Sampling
@@ -31,14 +32,14 @@ from censreg.outcomes.base import OrdinaryFit, Outcome
 from censreg.typing import Array
 
 
-def fit_to_bounds(x_model: Any, design: Design) -> FittedLaw | FittedChain:
+def fit_to_bounds(x_model: Any, design: Design) -> FittedLaw | FittedJointLaw:
     """The law of a design's censored covariates, without the outcome."""
     data = (design.covariates["x"], design.law_weights)
     if len(design.x) == 1:
         return fit_law(design_law(x_model, design), design.x[0], *data)
     laws = one_for_each(x_model, len(design.x))
-    chain = choose_chain(laws, design.x, *data, design.needs_positive())[0]
-    return fit_chain(chain, design.x, *data)
+    joint_law = choose_joint_law(laws, design.x, *data, design.needs_positive())[0]
+    return fit_joint_law(joint_law, design.x, *data)
 
 
 class JointModel:
@@ -48,7 +49,7 @@ class JointModel:
     `free_tails`, the law has only the parameters that the bounds alone can inform.
     """
 
-    law: Law | Chain
+    law: Law | JointLaw
 
     def __init__(
         self, outcome: Outcome, design: Design, x_model: Any, free_tails: bool = True
@@ -60,10 +61,13 @@ class JointModel:
             self.law = law.with_free_tails(design.x[0]) if free_tails else law
         else:
             data = (design.x, design.covariates["x"], design.law_weights, design.needs_positive())
-            self.law, self._filled = choose_chain(laws, *data, free_tails)
+            self.law, self._filled = choose_joint_law(laws, *data, free_tails)
             # The data say so little of a free tail that the error of Sobol points would hide it.
-            if self.law.flexible and Several.joint(self.outcome, self.design, self.law).sampled:
-                self.law, self._filled = choose_chain(laws, *data)
+            if (
+                self.law.flexible
+                and MultivariateIntegrator.joint(self.outcome, self.design, self.law).sampled
+            ):
+                self.law, self._filled = choose_joint_law(laws, *data)
         self.layout = self.outcome.layout(self.design)
         self.n_coefficients, self.n_outcome = self.layout.n_coefficients, self.layout.size
 
@@ -85,13 +89,15 @@ class JointModel:
         outcome, design, law = self.outcome, self.design, self.law
         if start is None and (complete is None or complete.outcome is not outcome):
             complete = usable_complete_cases(outcome, design)
-        if isinstance(law, Chain):
+        if isinstance(law, JointLaw):
             if stages == 2 or em:
                 raise OptionError(
                     "With several censored covariates, leave out stages and algorithm."
                 )
             start = self.start(complete) if start is None else start
-            return Several.joint(outcome, design, law).maximum(start, self.n_outcome, most_steps)
+            return MultivariateIntegrator.joint(outcome, design, law).maximum(
+                start, self.n_outcome, most_steps
+            )
         if stages == 2:
             return fit_two_stage(outcome, design, law, complete, em)
         return fit_joint(outcome, design, law, complete, em, start, most_steps=most_steps)
@@ -99,28 +105,25 @@ class JointModel:
     def start(self, complete: OrdinaryFit | None) -> Array:
         """Where a search begins by default."""
         outcome, design, law = self.outcome, self.design, self.law
-        if isinstance(law, Chain):
+        if isinstance(law, JointLaw):
             return np.concatenate([outcome.fit(design.filled(self._filled)).params, law.start])
         usable = complete if complete is not None and complete.outcome is outcome else None
-        return joint_start(outcome, design, law, Joint(outcome, design, law), usable)
+        return joint_start(outcome, design, law, UnivariateIntegrator(outcome, design, law), usable)
 
-    def integrator(self) -> Joint | Several:
+    def integrator(self) -> Integrator:
         """What integrates over the censored values, and can draw them."""
-        if isinstance(self.law, Chain):
-            return Several.joint(self.outcome, self.design, self.law)
-        return Joint(self.outcome, self.design, self.law)
+        if isinstance(self.law, JointLaw):
+            return MultivariateIntegrator.joint(self.outcome, self.design, self.law)
+        return UnivariateIntegrator(self.outcome, self.design, self.law)
 
     def likelihood(self, near: Array) -> Likelihood:
         """The likelihood, accurate about the parameters `near`."""
-        integrator = self.integrator()
-        return integrator if isinstance(integrator, Joint) else integrator.adapted(near)
+        return self.integrator().adapted(near)
 
-    def draw(
-        self, integrator: Joint | Several, params: Array, rng: np.random.Generator
-    ) -> list[Array]:
+    def draw(self, integrator: Integrator, params: Array, rng: np.random.Generator) -> list[Array]:
         """One draw of each censored value; a subject's rows share the draw made for the subject."""
-        leads = self.outcome.leads(self.design)
-        return [values[leads] for values in integrator.draw(params, rng)]
+        first = self.outcome.first_rows(self.design)
+        return [values[first] for values in integrator.draw(params, rng)]
 
     def covariance(self, found: JointFit, sampling: Sampling | None) -> Array:
         """The covariance of every parameter: a sandwich if `sampling` is given."""
@@ -130,12 +133,12 @@ class JointModel:
 
     def fitted_law(
         self, params: Array, covariance: Array, influence: Array
-    ) -> FittedLaw | FittedChain:
+    ) -> FittedLaw | FittedJointLaw:
         """The laws' part of a fit."""
         own = slice(self.n_outcome, None)
         parts = (params[own], covariance[own, own], influence[:, own])
-        if isinstance(self.law, Chain):
-            return FittedChain(self.law, *parts)
+        if isinstance(self.law, JointLaw):
+            return FittedJointLaw(self.law, *parts)
         return FittedLaw(
             self.law, self.design.covariates["x"].scaling, *parts, unit=self.design.x[0].size
         )

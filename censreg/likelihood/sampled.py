@@ -7,8 +7,8 @@ from collections.abc import Callable
 import numpy as np
 
 from censreg.errors import ConvergenceError
-from censreg.likelihood.joint import Joint
 from censreg.likelihood.model import JointModel
+from censreg.likelihood.univariate import UnivariateIntegrator
 from censreg.numerics import progress
 from censreg.numerics.kept_nodes import Kept
 from censreg.numerics.louis import Likelihood, Piece
@@ -41,7 +41,7 @@ class SampledLikelihood:
 
 
 def _kept(likelihood: Likelihood, centre: Array, count: float) -> Callable[[Array], float]:
-    terms, parts = likelihood.terms if isinstance(likelihood, Joint) else None, []
+    terms, parts = likelihood.terms if isinstance(likelihood, UnivariateIntegrator) else None, []
     for block in likelihood.blocks:
         for piece in block.pieces(centre):
             if terms and not block.fixed and piece.rule.points.size > count * len(piece.rows):

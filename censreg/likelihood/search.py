@@ -19,7 +19,7 @@ from censreg.laws.fitted import (
     sort_key,
 )
 from censreg.laws.terms import LawTerms
-from censreg.likelihood.joint import Joint
+from censreg.likelihood.univariate import UnivariateIntegrator
 from censreg.numerics.factors import Warp
 from censreg.numerics.kept_nodes import keeping_nodes
 from censreg.numerics.louis import Evaluation, Likelihood
@@ -145,7 +145,7 @@ def fit_joint(
 ) -> JointFit:
     """Maximise over the outcome's and the law's parameters together."""
     require_information(design.x[0])
-    joint = Joint(outcome, design, law)
+    joint = UnivariateIntegrator(outcome, design, law)
     if law.accuracy is not None:
         tolerance = max(tolerance, _FOR_SHORT_RULES)
     if start is None and len(design) > MANY_ROWS and not em:
@@ -163,7 +163,7 @@ def fit_joint(
             return JointFit.at(found, joint, joint.n_outcome, steps)
         except NoMaximumError as error:
             # In a very long tail, a law's short rule is too noisy for the search to settle.
-            joint = Joint(outcome, design, law, CAREFUL)
+            joint = UnivariateIntegrator(outcome, design, law, CAREFUL)
             start, tolerance = start if error.reached is None else error.reached, _WITHIN_NOISE
     try:
         found = maximize(
@@ -188,7 +188,7 @@ def fit_two_stage(
     `first` is a law fitted in some other way, and `warp` moves the values that the outcome sees.
     """
     first = first or fit_law(law, design.x[0], design.covariates["x"], design.law_weights)
-    joint = Joint(outcome, design, law, warp=warp)
+    joint = UnivariateIntegrator(outcome, design, law, warp=warp)
     k = joint.n_outcome
 
     restricted = first_parameters(_searched(joint), first.vector)
@@ -233,7 +233,9 @@ def _em(evaluate: Callable[[Array, bool], Surface], params: Array) -> tuple[Arra
     return params, steps
 
 
-def _by_subsample(outcome: Outcome, design: Design, law: Law, joint: Joint) -> Maximum[Evaluation]:
+def _by_subsample(
+    outcome: Outcome, design: Design, law: Law, joint: UnivariateIntegrator
+) -> Maximum[Evaluation]:
     z = design.covariates["x"].matrix
     if design.per_subject or outcome.models_groups:
         assert design.groups is not None
@@ -248,18 +250,22 @@ def _by_subsample(outcome: Outcome, design: Design, law: Law, joint: Joint) -> M
         rows, drawn = standing_for_all(key, design.weights, z)
         counts = np.bincount(rows, drawn / design.weights[rows], len(design))
     small = design.reweighted(counts)
-    part = Joint(outcome, small, law)
+    part = UnivariateIntegrator(outcome, small, law)
     start = joint_start(outcome, small, law, part, usable_complete_cases(outcome, small))
     return maximize_many(joint, _searched(part), start, _searched(joint))
 
 
-def _searched(joint: Joint) -> Likelihood:
+def _searched(joint: UnivariateIntegrator) -> Likelihood:
     """A joint likelihood that is smooth enough to search, even on a flexible law's short rule."""
     return joint if joint.terms.law.accuracy is None else keeping_nodes(joint)
 
 
 def joint_start(
-    outcome: Outcome, design: Design, law: Law, joint: Joint, complete: OrdinaryFit | None
+    outcome: Outcome,
+    design: Design,
+    law: Law,
+    joint: UnivariateIntegrator,
+    complete: OrdinaryFit | None,
 ) -> Array:
     """Rough values of the outcome's parameters, then of the law's."""
     x, covariates = design.x[0], design.covariates["x"]
@@ -278,7 +284,7 @@ def _outcome_start(
     design: Design,
     law: Law,
     law_params: Array,
-    joint: Joint,
+    joint: UnivariateIntegrator,
     complete: OrdinaryFit | None,
 ) -> Array:
     """The complete-case fit if it is well determined, or else the likeliest of a few guesses."""
@@ -300,7 +306,7 @@ def _outcome_start(
     return max(guesses, key=lambda guess: _value(joint, np.concatenate([guess, law_params])))
 
 
-def _value(joint: Joint, params: Array) -> float:
+def _value(joint: UnivariateIntegrator, params: Array) -> float:
     try:
         return float(np.fmax(joint.by_row(params).sum(), -np.inf))
     except ConvergenceError:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from censreg.design.design import Design
+from censreg.design.varying import is_linear
 from censreg.errors import NotApplicableError, listing
 from censreg.methods.base import Model
 from censreg.numerics.groups import cross_products, less_group_fits
@@ -30,16 +31,15 @@ class ACE(Model):
     def _slopes(self, design: Design) -> Array:
         """How each column that holds X changes with it, shaped (rows, columns)."""
         (x,) = design.x
-        points = x.recorded + x.size * np.array([[0.1], [0.6], [1.1]])
-        first, middle, last = np.moveaxis(
-            np.array(design.varying.at(np.arange(len(x)), [points])), 1, 0
-        )
-        if not np.allclose(first + last, 2 * middle, atol=1e-7):
+        steps = np.array([0.1, 0.6, 1.1])
+        points = x.recorded + x.size * steps[:, None]
+        columns = np.array(design.varying.at(np.arange(len(x)), [points]))
+        if not is_linear(columns, steps):
             raise NotApplicableError(
                 "method='ace' needs X to enter linearly, as in I(age - cens(...)).",
                 instead=["auto", "mle"],
             )
-        return (last - first).T
+        return (columns[:, -1] - columns[:, 0]).T
 
     def estimate(self, design: Design, inference: Inference | None) -> Estimate:
         assert isinstance(self.outcome, SubjectEffects) and design.groups is not None

@@ -6,6 +6,7 @@ mean of the score under a working law for X. The working law affects precision o
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar, Literal
@@ -28,11 +29,12 @@ from censreg.laws.registry import DensityLaw
 from censreg.laws.terms import LawTerms
 from censreg.likelihood.search import complete_case_fit
 from censreg.methods.base import Model
-from censreg.methods.control_variates import affordable, sharpen
+from censreg.methods.control_variates import add_controls, affordable
 from censreg.methods.ipw import IPW, unweighted, weighted_estimate
 from censreg.methods.options import Options
 from censreg.methods.switch_aipw import SwitchAIPW
 from censreg.numerics.louis import Evaluation, features_at
+from censreg.numerics.roots import broyden
 from censreg.outcomes.base import OrdinaryFit, Outcome
 from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Array
@@ -193,7 +195,7 @@ class AIPW(IPW):
         influence = influence if known else term
         assert base is not None and influence is not None
         if self.options.guarantee:
-            shift, influence, _ = sharpen(design, sampling, base, influence)
+            shift, influence, _ = add_controls(design, sampling, base, influence)
             estimate.params = estimate.params + shift
         else:
             estimate.params, influence = self._solve(fit, shapes, term_at)
@@ -203,19 +205,28 @@ class AIPW(IPW):
         estimate.notes.append(f"This method assumes {self.assumption}.")
         return estimate
 
-    def _solve(self, fit: OrdinaryFit, shapes: Array, term_at: Any) -> tuple[Array, Array]:
+    def _solve(
+        self,
+        fit: OrdinaryFit,
+        shapes: Array,
+        term_at: Callable[[Array], tuple[Array, Array | None]],
+    ) -> tuple[Array, Array]:
         """Solve the published equation, in which the added term moves with the coefficients."""
         likelihood, p = self.outcome.likelihood(fit.design, fit.weights), len(fit.coefficients)
-        coefficients, se = fit.coefficients, np.sqrt(np.diag(fit.bread))[:p]
-        for _ in range(100):
-            term, influence = term_at(coefficients)
-            here = likelihood(np.append(coefficients, shapes))
-            bread = np.linalg.inv(-here.hessian[:p, :p])
-            step = bread @ (here.gradient[:p] + term.sum(axis=0))
-            coefficients = coefficients + step
-            if np.abs(step / se).max() < 1e-5:
-                return coefficients, (term if influence is None else influence) @ bread
-        raise ConvergenceError(f"The {self.name} equation has no solution. Use guarantee=True.")
+        start, se = fit.coefficients, np.sqrt(np.diag(fit.bread))[:p]
+
+        def base(coefficients: Array) -> Evaluation:
+            return likelihood(np.append(coefficients, shapes))
+
+        def equation(coefficients: Array) -> Array:
+            return base(coefficients).gradient[:p] + term_at(coefficients)[0].sum(axis=0)
+
+        root = broyden(equation, start, equation(start), base(start).hessian[:p, :p], se)
+        if root is None:
+            raise ConvergenceError(f"The {self.name} equation has no solution. Use guarantee=True.")
+        term, influence = term_at(root)
+        bread = np.linalg.inv(-base(root).hessian[:p, :p])
+        return root, (term if influence is None else influence) @ bread
 
     def _mean_scores(
         self,

@@ -1,4 +1,4 @@
-"""The augmented complete case: censored rows sharpen the complete-case fit, with no law for X.
+"""The augmented complete case: censored rows augment the complete-case fit, with no law for X.
 
 Each way of testing that censoring is unrelated to the outcome gives a statistic with mean zero.
 These are correlated with the complete-case error, since a chance excess of high outcomes among
@@ -18,7 +18,7 @@ from censreg.methods.base import Model
 from censreg.methods.censoring_test import FollowUps
 from censreg.methods.changes import with_changes
 from censreg.methods.complete_case import require_exact_rows, robust_complete_cases
-from censreg.methods.control_variates import affordable, effective_count, sharpen
+from censreg.methods.control_variates import add_controls, affordable, effective_count
 from censreg.methods.form_test import MEAN_IS_RIGHT
 from censreg.methods.martingales import Martingales, standardised
 from censreg.methods.options import Options
@@ -92,7 +92,7 @@ def augment(follow: FollowUps, inference: Inference | None) -> Estimate:
     outcome, design = follow.outcome, follow.design
     base = robust_complete_cases(outcome, design, inference)
     estimate = with_changes(base, outcome, design, ~design.complete, inference)
-    found = _sharpened(estimate, follow)
+    found = _augmented(estimate, follow)
     if isinstance(found, Estimate):
         estimate = found
         said = (
@@ -113,7 +113,7 @@ def augment(follow: FollowUps, inference: Inference | None) -> Estimate:
     return estimate
 
 
-def _sharpened(estimate: Estimate, follow: FollowUps) -> Estimate | str:
+def _augmented(estimate: Estimate, follow: FollowUps) -> Estimate | str:
     """The estimate less its regression on the statistics, or why that cannot be had."""
     design, sampling, weights = follow.design, follow.sampling, follow.weights
     if len(design.x) > 1 or design.x[0].side is None:
@@ -132,7 +132,7 @@ def _sharpened(estimate: Estimate, follow: FollowUps) -> Estimate | str:
         return "the covariates fix the censoring time"
     assert estimate.influence is not None
     readings = _statistics(model, follow.outcome, design, *follow.residuals, budget)
-    shift, influence, slopes = sharpen(
+    shift, influence, slopes = add_controls(
         design, sampling, estimate.influence, np.mean(readings, axis=0)
     )
     doubt = (readings[-1] - readings[0]).sum(axis=0) @ slopes / 2
@@ -150,26 +150,26 @@ def _sharpened(estimate: Estimate, follow: FollowUps) -> Estimate | str:
     )
 
 
-def _expected_pulls(
+def _expected_scores(
     partial: PartialLikelihood, outcome: Outcome, design: Design, e: Array, most: int
 ) -> tuple[Array, Array]:
     """The best functions of time, one for each column that holds X, and the bias of each.
 
     A censored row has no pull on the complete-case coefficient, and an exact one has its
     distance from what Z predicts. The best function is the mean pull of the rows still followed.
-    That mean includes a row's own pull, which is related to its residual `e` through X.
+    That mean includes a row's own score, which is related to its residual `e` through X.
     """
     sets, exact = partial.sets, design.complete
     weights, z = sets.weights * exact, np.vstack([np.ones(len(e)), partial.covariates]).T
     columns = np.nan_to_num(design.exog.T[design.varying.positions[:most]], posinf=0, neginf=0)
     if not outcome.linear_in_columns:
         columns = standardised(design.x[0].recorded[None], sets.weights)
-    pulls = exact * (columns.T - z @ least_squares(z, columns.T, weights)).T
+    scores = exact * (columns.T - z @ least_squares(z, columns.T, weights)).T
     # Only the part of e that X and Z explain causes bias; the rest would add noise.
     both = np.vstack([z.T, columns, exact]).T
     explained = both @ least_squares(both, e, sets.weights)
-    means, followed = partial.mean(pulls), sets.at_risk(sets.weights)
-    covariances = partial.mean(explained * pulls) - partial.mean(explained) * means
+    means, followed = partial.mean(scores), sets.at_risk(sets.weights)
+    covariances = partial.mean(explained * scores) - partial.mean(explained) * means
     # This puts every censored X equally far past its bound, which is right for a heavy tail
     # and too far for a bounded one, where the bias is near zero. Half lies between them.
     return means * followed / (followed + _FEW), -covariances / (followed + _FEW) / 2
@@ -181,7 +181,7 @@ def _statistics(
     """Each row's share of up to `budget` statistics, in order of their usefulness."""
     partial = model.readings[0]
     sets, z = partial.sets, partial.covariates
-    best, bias = _expected_pulls(partial, outcome, design, e, min(budget - 1, _MOST_COLUMNS))
+    best, bias = _expected_scores(partial, outcome, design, e, min(budget - 1, _MOST_COLUMNS))
     times = np.vstack([np.ones(len(sets)), model.depletion, best])
     # A rare level's statistic would be fitted to the very rows whose error it is to predict.
     z = z[effective_count(z.T, sets.weights) >= _ROWS_PER_STATISTIC]

@@ -1,4 +1,4 @@
-"""Sharpening an estimate with statistics that have mean zero."""
+"""Control variates: a more precise estimate, from statistics that have mean zero."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def effective_count(columns: Array, weights: Array) -> Array:
     return (weights @ squares) ** 2 / np.maximum(weights @ (squares * squares), 1e-300)
 
 
-def sharpen(
+def add_controls(
     design: Design, sampling: Sampling, influence: Array, statistics: Array
 ) -> tuple[Array, Array, Array]:
     """Subtract from an estimate its regression on the statistics.

@@ -39,7 +39,10 @@ class Marginal:
         self.names, self.to_user, self.law_name = joint.names, joint.to_user, joint.law.name
         self.outcome, self.prior = joint.outcome, joint_prior(joint, priors)
         # Under separation the likelihood alone has no maximum to start from.
-        plain, joint.outcome = joint.outcome, joint.outcome.steadied(joint.design.y, design.weights)
+        plain, joint.outcome = (
+            joint.outcome,
+            joint.outcome.regularised(joint.design.y, design.weights),
+        )
         start, joint.outcome = joint.fit().params, plain
         likelihood = joint.likelihood(start)
         mode = maximize(lambda params: self.prior.added_to(likelihood(params), params), start, 1e-2)
@@ -105,13 +108,13 @@ class Gibbs:
         """One chain, with a few of its sets of censored values."""
         outcome, design = self.outcome, self.design
         units = np.flatnonzero(outcome.unit_weights(design)[0])
-        unit_of = np.searchsorted(units, outcome.leads(design))
+        unit_of = np.searchsorted(units, outcome.first_rows(design))
         x = design.x[0].take(units)
         positive = design.needs_positive()[0] or x.could_be_positive
         state = self.law.begin(x, design.covariates["x"].matrix[units], positive, rng)
         factor, hidden = outcome.factor(design, varying=True), units[state.hidden]
-        steady = outcome.steadied(design.y, design.weights)
-        params = steady.fit(design.filled([state.x[unit_of]]), tolerance=0.1).params
+        regularised = outcome.regularised(design.y, design.weights)
+        params = regularised.fit(design.filled([state.x[unit_of]]), tolerance=0.1).params
         warm_up, kept, values = draws * thin // 8 + 100, np.empty((draws, len(params))), []
         with np.errstate(all="ignore"):
             for step in range(-warm_up, draws * thin):

@@ -30,6 +30,7 @@ from censreg.methods.ipw import unweighted
 from censreg.methods.options import Options
 from censreg.methods.sparcc_equation import EfficientScore
 from censreg.methods.sparcc_grid import Grid
+from censreg.numerics.roots import broyden
 from censreg.outcomes.capabilities import Need
 from censreg.results.estimate import Estimate, Inference
 from censreg.typing import Array
@@ -112,20 +113,16 @@ class SPARCC(Model):
 
 
 def _root(score: EfficientScore, params: Array, se: Array) -> Array:
-    """Broyden's method on the outcome's parameters, in units of their standard errors."""
-    rows, jacobian = score.with_jacobian(params, se)
-    value, jacobian, params = rows.sum(axis=0), jacobian * se, params.copy()
-    for _ in range(40):
-        step = np.linalg.solve(jacobian, -value)
-        length = np.abs(step).max()
-        step /= max(1, length / 2)
-        params[: len(se)] += step * se
-        if length < 1e-4:
-            return params
-        value, before = score.by_row(params).sum(axis=0), value
-        jacobian += np.outer(value - before - jacobian @ step, step / (step @ step))
-    raise ConvergenceError(
-        "The efficient score has no root near the complete-case fit; there may be too few exact "
-        "rows.",
-        instead=["augmented"],
-    )
+    """Solve for the outcome's parameters, which come first, with the law's held fixed."""
+    (rows, jacobian), (own, law) = score.with_jacobian(params, se), np.split(params, [len(se)])
+    root = broyden(
+        lambda own: score.by_row(np.append(own, law)).sum(axis=0),
+        own, rows.sum(axis=0), jacobian, se,
+    )  # fmt: skip
+    if root is None:
+        raise ConvergenceError(
+            "The efficient score has no root near the complete-case fit; there may be too few "
+            "exact rows.",
+            instead=["augmented"],
+        )
+    return np.append(root, law)

@@ -22,9 +22,9 @@ from censreg.laws import Law
 from censreg.laws.censoring import LogisticCensoring
 from censreg.laws.registry import DensityLaw, check_laws
 from censreg.laws.terms import LawTerms
-from censreg.likelihood.joint import Joint
 from censreg.likelihood.model import JointModel
 from censreg.likelihood.search import first_parameters
+from censreg.likelihood.univariate import UnivariateIntegrator
 from censreg.methods.base import Model
 from censreg.methods.options import Options
 from censreg.numerics.louis import Block, Likelihood
@@ -87,7 +87,9 @@ class SwitchAIPW(Model):
             covariates = covariates.extended(design.y[:2].T, ["time", "event"])
         model, z = LogisticCensoring(known, covariates, design.weights), covariates.matrix
         inverse = design.weights * known * np.exp(-model.log_survival(design.y[0], z))
-        seen = Joint(joint.outcome, replace(joint.design, weights=inverse), joint.law)
+        seen = UnivariateIntegrator(
+            joint.outcome, replace(joint.design, weights=inverse), joint.law
+        )
         terms = LawTerms(joint.law, design.x[0].unbounded(), design.covariates["x"].matrix, k)
         terms.follow(joint.design)
         anywhere = partial(terms.pieces, rows=np.arange(len(design)), others=[seen.factor])

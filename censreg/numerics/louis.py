@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
@@ -20,9 +21,13 @@ from censreg.typing import Array, Value
 
 #: Nodes in one chunk, so that its arrays stay in the processor's cache.
 CHUNK_NODES = 56_000
-# glibc hands freed memory back to the system until it has seen one large block freed, and
-# every chunk's temporaries then cost page faults. Freeing this untouched block ends that.
-np.empty(30_000_000, np.uint8)
+
+
+@cache
+def _keep_freed_memory() -> None:
+    # glibc hands freed memory back to the system until it has seen one large block freed, and
+    # every chunk's temporaries then cost page faults. Freeing this untouched block ends that.
+    np.empty(30_000_000, np.uint8)
 
 
 @dataclass
@@ -123,6 +128,7 @@ class Likelihood:
         constant: Value = 0.0,
         penalty: Array | None = None,
     ) -> None:
+        _keep_freed_memory()
         #: The precision of a normal prior about zero, which `by_row` leaves out.
         self.penalty = np.zeros((size, size)) if penalty is None else penalty
         self.blocks, self.size, self.n = blocks, size, n

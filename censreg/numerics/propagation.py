@@ -44,7 +44,7 @@ class BoundedNormals:
             before, correlation = self.centres, self.correlation
             self._condition()
             # One step of EM: the mean of each row's second moments, given its readings.
-            surprise = (self.pulls.T * self.shares) @ self.pulls - self._mean_inverse()
+            surprise = (self.mean_scores.T * self.shares) @ self.mean_scores - self._mean_inverse()
             moments = correlation + correlation @ surprise @ correlation
             after = keep * _unit_diagonal(moments) + (1 - keep) * np.eye(k)
             moved = np.abs(after - correlation).max() * np.sqrt(weights.sum())
@@ -89,9 +89,9 @@ class BoundedNormals:
         covariances = np.tile(self.correlation, (len(self.noises), 1, 1))
         covariances[:, diagonal, diagonal] += self.noises
         self.inverses = np.linalg.inv(covariances)
-        self.pulls = np.einsum("nij,nj->ni", self.inverses, self.readings)
+        self.mean_scores = np.einsum("nij,nj->ni", self.inverses, self.readings)
         own = self.inverses[:, diagonal, diagonal]
-        self.centres = self.readings - self.pulls / own
+        self.centres = self.readings - self.mean_scores / own
         self.spreads = np.sqrt(np.maximum(1 / own - self.noises, 1e-6))
 
     def _mean_inverse(self) -> Array:
@@ -118,13 +118,15 @@ class BoundedNormals:
         n, k = on_means.shape
         if k == 1:
             return np.zeros(loads.shape)
-        products = (on_means[:, :, None] * self.pulls[:, None]).reshape(n, -1)
+        products = (on_means[:, :, None] * self.mean_scores[:, None]).reshape(n, -1)
         slopes = (loads.T @ products).reshape(-1, k, k)
         slopes = (slopes + slopes.transpose(0, 2, 1)) / 2
         # A correlation is a covariance over two standard deviations.
         slopes -= (slopes * self.correlation).sum(axis=2)[:, :, None] * np.eye(k)
         bread = np.linalg.inv(self._mean_inverse())
-        scores = (self.pulls[:, :, None] * self.pulls[:, None] - self.inverses).reshape(n, -1)
+        scores = (self.mean_scores[:, :, None] * self.mean_scores[:, None] - self.inverses).reshape(
+            n, -1
+        )
         return (scores @ (bread @ slopes @ bread).reshape(-1, k * k).T) * self.shares[:, None]
 
 

@@ -63,7 +63,7 @@ class RisingBasis:
         return np.interp(value, mix @ self._on_grid, self.grid)
 
 
-class Expansion:
+class SplineValues:
     """A spline at some values: what its derivatives in a law's parameters are made of."""
 
     #: The spline less the law's score, which is the first parameter.
@@ -96,20 +96,20 @@ class Expansion:
             np.multiply(rate, self.total(order + 1), out=found[j])
         return found
 
-    def add_bends(self, to: Derivatives, pulls: Sequence[Value], first: Array) -> None:
-        """Add the second derivatives of the score, and of any slope, each times its pull.
+    def add_bends(self, to: Derivatives, loads: Sequence[Value], first: Array) -> None:
+        """Add the second derivatives of the score, and of any slope, each times its load.
 
         `first` is the same sum of their first derivatives.
         """
 
-        def pulled(rows: Any, order: int) -> Value:
+        def loaded(rows: Any, order: int) -> Value:
             return reduce(
-                iadd, (pull * part[rows] for pull, part in zip(pulls, self.parts[order:]))
+                iadd, (load * part[rows] for load, part in zip(loads, self.parts[order:]))
             )
 
         second = {(k, k): first[k] for k in range(self.own.start, self.own.stop)}
         if self.rates:
-            along, slope, bend = pulled(self.own, 1), pulled(-1, 1), pulled(-1, 2)
+            along, slope, bend = loaded(self.own, 1), loaded(-1, 1), loaded(-1, 2)
             for j, rate in self.rates.items():
                 products = enumerate(along * rate, self.own.start)
                 second |= {(min(j, k), max(j, k)): value for k, value in products}

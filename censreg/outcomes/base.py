@@ -21,7 +21,7 @@ from censreg.numerics.louis import Evaluation, Likelihood, point_block
 from censreg.numerics.newton import NoMaximumError, Search, inverse_information, maximize
 from censreg.numerics.scaling import require_full_rank
 from censreg.outcomes.capabilities import Discretisable, Need, SubjectEffects
-from censreg.outcomes.layout import Block, Layout
+from censreg.outcomes.layout import Layout, ParameterBlock
 from censreg.outcomes.least_squares import LeastSquares, scaling_rows
 from censreg.typing import Array, Value
 
@@ -99,7 +99,7 @@ class Outcome(ABC):
     ratio_name: str | None = None
     #: The options that hold one value per row, besides weights and groups.
     row_options: tuple[str, ...] = ("offset",)
-    #: The precision of a prior on the standardised coefficients; see `steadied`.
+    #: The precision of a prior on the standardised coefficients; see `regularised`.
     ridge = 0.0
     #: Whether the design has an intercept, and whether the predictor is linear in its columns.
     has_intercept = linear_in_columns = True
@@ -167,7 +167,7 @@ class Outcome(ABC):
         unit = y.std() if design.scaling.intercept is not None else np.sqrt(np.mean(y * y))
         return centre, 2 * unit, np.log([y.std()] * bool(self.shape_names))
 
-    def leads(self, design: Design) -> Array:
+    def first_rows(self, design: Design) -> Array:
         """The row that carries each row's term of the likelihood."""
         return np.arange(len(design))
 
@@ -178,15 +178,17 @@ class Outcome(ABC):
 
     def layout(self, design: Design) -> Layout:
         """The parameters: by default a coefficient for each column, then positive shapes."""
-        return Layout(Block("coefficients", design.scaling, reported=True), *self.shape_blocks())
+        return Layout(
+            ParameterBlock("coefficients", design.scaling, reported=True), *self.shape_blocks()
+        )
 
     def single_index(self, design: Design) -> bool:
         """Whether the coefficients are those of one linear predictor, and no others."""
         return self.layout(design).units is design.scaling
 
-    def shape_blocks(self) -> list[Block]:
+    def shape_blocks(self) -> list[ParameterBlock]:
         """The parameters that results do not list among the coefficients."""
-        return [Block.plain("shapes", self.shape_names, "log")]
+        return [ParameterBlock.plain("shapes", self.shape_names, "log")]
 
     def report(self, shapes: Array) -> dict[str, float]:
         """The shapes on their usual scale, by name."""
@@ -228,15 +230,15 @@ class Outcome(ABC):
         layout = self.layout(design)
         return np.diag(self.ridge * (np.arange(layout.size) < layout.n_coefficients))
 
-    def steadied(self, y: Array, weights: Array) -> Outcome:
+    def regularised(self, y: Array, weights: Array) -> Outcome:
         """A copy that can be fitted even to separated, collinear or noiseless data.
 
         Estimators in a cross-validation need an answer on every fold. The prior moves an
         ordinary estimate by about a millionth of itself.
         """
-        steady = copy.copy(self)
-        steady.ridge = 1e-4
-        return steady
+        regularised = copy.copy(self)
+        regularised.ridge = 1e-4
+        return regularised
 
     def unit_weights(self, design: Design) -> tuple[Array, Array]:
         """Each row's weight in the outcome's terms of a likelihood, and in the law's."""

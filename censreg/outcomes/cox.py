@@ -20,7 +20,7 @@ from censreg.numerics.risk_sets import EfronRiskSets, RiskSets, step_sums
 from censreg.outcomes.base import OrdinaryFit, Outcome
 from censreg.outcomes.capabilities import StepBaseline
 from censreg.outcomes.censored import censored_outcome, require_own_follow_up
-from censreg.outcomes.layout import Block
+from censreg.outcomes.layout import ParameterBlock
 from censreg.outcomes.least_squares import LeastSquares, scaling_rows
 from censreg.typing import Array, Value
 
@@ -117,8 +117,8 @@ class HazardRatio(Outcome):
     def prior_scale(self, design: Design) -> tuple[Array, Value, Array]:
         return np.zeros(design.exog.shape[1]), 1.0, np.ones(len(self.shape_names))
 
-    def shape_blocks(self) -> list[Block]:
-        return [Block.plain("baseline", self.shape_names, "positive")]
+    def shape_blocks(self) -> list[ParameterBlock]:
+        return [ParameterBlock.plain("baseline", self.shape_names, "positive")]
 
     def feasible(self, shapes: Array, centre: Array) -> Array:
         return centre * np.exp(shapes / centre - 1)

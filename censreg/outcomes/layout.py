@@ -15,7 +15,7 @@ from censreg.typing import Array
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class ParameterBlock:
     """Parameters of one kind."""
 
     name: str
@@ -33,7 +33,7 @@ class Block:
         names: Sequence[str],
         transform: Literal["none", "log", "positive"] = "none",
         reported: bool = False,
-    ) -> Block:
+    ) -> ParameterBlock:
         """A block whose parameters have no units."""
         units = Scaling(tuple(names), np.zeros(len(names)), np.ones(len(names)), None)
         return cls(name, units, reported, transform)
@@ -54,7 +54,7 @@ class _Joined:
 class Layout:
     """Blocks in order, the reported ones first."""
 
-    def __init__(self, *blocks: Block) -> None:
+    def __init__(self, *blocks: ParameterBlock) -> None:
         self.blocks = blocks
         self.names = [name for block in blocks for name in block.names]
         self.size = len(self.names)

@@ -25,7 +25,7 @@ from censreg.numerics.sandwich import group_sums
 from censreg.numerics.scaling import Scaling
 from censreg.outcomes.base import OrdinaryFit
 from censreg.outcomes.capabilities import Need, SubjectEffects
-from censreg.outcomes.layout import Block
+from censreg.outcomes.layout import ParameterBlock
 from censreg.outcomes.least_squares import LeastSquares, Whitener
 from censreg.outcomes.normal import NormalOutcome
 from censreg.typing import Array, Value
@@ -52,10 +52,10 @@ class Mixed(NormalOutcome, SubjectEffects):
             *(f"cholesky {i + 1},{j + 1}" for i, j in zip(*np.tril_indices(self.q))),
         )
 
-    def shape_blocks(self) -> list[Block]:
+    def shape_blocks(self) -> list[ParameterBlock]:
         return [
-            Block.plain("sigma", ["sigma"], "log"),
-            Block.plain("cholesky", self.shape_names[1:]),
+            ParameterBlock.plain("sigma", ["sigma"], "log"),
+            ParameterBlock.plain("cholesky", self.shape_names[1:]),
         ]
 
     def effects(self, design: Design) -> Array:
@@ -95,7 +95,7 @@ class Mixed(NormalOutcome, SubjectEffects):
             design
         )
 
-    def leads(self, design: Design, weights: Array | None = None) -> Array:
+    def first_rows(self, design: Design, weights: Array | None = None) -> Array:
         assert design.groups is not None
         rows = np.flatnonzero(design.weights if weights is None else weights)[::-1]
         first = np.zeros(design.groups.max() + 1, int)
@@ -103,12 +103,12 @@ class Mixed(NormalOutcome, SubjectEffects):
         return first[design.groups]
 
     def _subject_weights(self, design: Design, weights: Array) -> Array:
-        leads = self.leads(design, weights)
-        if not np.allclose(weights, weights[leads] * (weights != 0)):
+        first = self.first_rows(design, weights)
+        if not np.allclose(weights, weights[first] * (weights != 0)):
             raise DataError(
                 "In a mixed model each subject has one weight. Make weights constant within groups."
             )
-        return weights * (leads == np.arange(len(design)))
+        return weights * (first == np.arange(len(design)))
 
     def unit_weights(self, design: Design) -> tuple[Array, Array]:
         weights = self._subject_weights(design, design.weights)

@@ -58,7 +58,7 @@ class Nonlinear(NormalOutcome):
     def predictor(self, design: Design, varying: bool) -> Predictor:
         return _Curve(design, varying)
 
-    def steadied(self, y: Array, weights: Array) -> Outcome:
+    def regularised(self, y: Array, weights: Array) -> Outcome:
         return self
 
     def prior_scale(self, design: Design) -> tuple[Array, Value, Array]:

@@ -27,12 +27,12 @@ class NormalOutcome(Outcome, Discretisable):
     #: A variance added to every squared residual, so that sigma cannot reach zero.
     floor = 0.0
 
-    def steadied(self, y: Array, weights: Array) -> Outcome:
-        steady = copy.copy(self)
+    def regularised(self, y: Array, weights: Array) -> Outcome:
+        regularised = copy.copy(self)
         square = np.average(y**2, weights=weights) or 1.0
         variance = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
-        steady.ridge, steady.floor = 1e-4 / square, 1e-6 * (variance or square)
-        return steady
+        regularised.ridge, regularised.floor = 1e-4 / square, 1e-6 * (variance or square)
+        return regularised
 
     def read(self, response: Response) -> Array:
         return response.single(self.name)

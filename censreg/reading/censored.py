@@ -60,14 +60,22 @@ class Censored:
         The keywords are those of ``cens()``: `below` gives the limit for ``ND``,
         ``decimal=","`` reads decimal commas, and ``thousands=","`` reads ``$25,000 to $49,999``.
         """
-        if np.ndim(text) != 1:
+        return Censored.of_columns(keywords | {"value": text})
+
+    @classmethod
+    def of_columns(cls, keywords: Mapping[str, Any]) -> Censored:
+        """The column that the keywords of ``cens()`` describe, given as arrays."""
+        first = keywords.get("value", keywords.get("lower"))
+        if np.ndim(first) != 1:
             raise DataError("Give a list, an array or a Series with one cell per row.")
-        labels = text.index if isinstance(text, pd.Series) else pd.RangeIndex(np.size(text))
-        name, keywords = str(getattr(text, "name", None) or "value"), keywords | {"value": text}
-        for key in set(keywords) & set(COLUMN_KEYWORDS):
-            if np.ndim(keywords[key]):
-                keywords[key] = as_series(keywords[key], name if key == "value" else key)
-        return Censored.read(keywords, name, labels)
+        labels = first.index if isinstance(first, pd.Series) else pd.RangeIndex(np.size(first))
+        name = str(getattr(first, "name", None) or "value")
+        columns = {
+            key: as_series(column, name if key == "value" else key)
+            for key, column in keywords.items()
+            if key in COLUMN_KEYWORDS and np.ndim(column)
+        }
+        return cls.read({**keywords, **columns}, name, labels)
 
     @classmethod
     def read(

@@ -73,7 +73,7 @@ class Prediction:
         return pd.DataFrame(columns, self.row_labels)
 
 
-class Predictor:
+class OutcomePredictor:
     """Makes the predictions of one fit."""
 
     def __init__(self, results: Any, strict: bool = True) -> None:

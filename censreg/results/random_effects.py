@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from censreg.laws.fitted import FittedLaw
-from censreg.likelihood.joint import Joint
+from censreg.likelihood.univariate import UnivariateIntegrator
 from censreg.typing import Array
 
 
@@ -31,12 +31,13 @@ def _fixed_part(results: Any, design: Any) -> Array:
     shared = design.per_subject and not design.complete.all()
     if not (shared and isinstance(law := results.prediction_law, FittedLaw)):
         return results.predict().to_numpy()
-    joint = Joint(outcome, design, law.law)
+    joint = UnivariateIntegrator(outcome, design, law.law)
     params = np.concatenate([estimate.params, estimate.shapes, law.vector])
     roots, weights = np.polynomial.legendre.leggauss(12)
     shares = np.broadcast_to((roots[:, None] + 1) / 2, (len(roots), len(design)))
     values = joint.terms.quantiles(params, shares, [joint.factor], joint.censored)
     means = [
-        design.filled([each]).exog @ estimate.params for each in values[:, outcome.leads(design)]
+        design.filled([each]).exog @ estimate.params
+        for each in values[:, outcome.first_rows(design)]
     ]
     return weights / 2 @ means + design.offset

@@ -17,7 +17,7 @@ from censreg.results.coefficients import Coefficients
 from censreg.results.details import Detail
 from censreg.results.estimate import Estimate, Inference
 from censreg.results.marginal import MarginalEffects, marginal_effects
-from censreg.results.prediction import Prediction, Predictor
+from censreg.results.prediction import OutcomePredictor, Prediction
 from censreg.results.random_effects import subject_effects
 from censreg.results.ratios import ratios
 from censreg.results.summary import Summary
@@ -154,8 +154,8 @@ class Results(Coefficients):
         return self.model.outcome.baseline_at(self.estimate.params, rows, weights)
 
     @cached_property
-    def _predictor(self) -> Predictor:
-        return Predictor(self)
+    def _predictor(self) -> OutcomePredictor:
+        return OutcomePredictor(self)
 
     def predict(self, exog: Any = None, which: str | None = None, **options: Any) -> pd.Series:
         """Predict for new rows, or for the rows of the fit.
@@ -222,7 +222,7 @@ class Results(Coefficients):
     def fittedvalues(self) -> pd.Series:
         """The predicted mean of each row of the fit; in `mixedlm`, with its random effects."""
         if "cov_re" not in self.details:
-            return Predictor(self, strict=False).predict(None, None, {})
+            return OutcomePredictor(self, strict=False).predict(None, None, {})
         return subject_effects(self)[1]
 
     @property

@@ -13,8 +13,8 @@ from censreg.errors import ConvergenceError
 from censreg.laws.base import Law
 from censreg.laws.fitted import FittedLaw, fit_law
 from censreg.laws.location_scale import LogNormal, Normal
+from censreg.laws.regularisation import Regularisation
 from censreg.laws.spline.law import Spline
-from censreg.laws.steadying import Steadying
 from censreg.reading.censored import Censored
 from censreg.typing import Array
 
@@ -44,12 +44,12 @@ def choose_spline(
     covariates: Covariates,
     weights: Array,
     positive: bool,
-    steadying: Steadying,
+    regularisation: Regularisation,
 ) -> Spline:
     """The `wanted` law with every open setting decided, and started at its maximum."""
-    z = steadying.fenced(covariates.matrix)
+    z = regularisation.fenced(covariates.matrix)
     # A subsample may lack a level that all the rows inform, and a normal law has no other prior.
-    own = replace(steadying, precision=Steadying.of(x, z, weights).precision)
+    own = replace(regularisation, precision=Regularisation.of(x, z, weights).precision)
     # Each covariate adds its own noise to a comparison of forms.
     plainly = _PLAINLY * max(np.sqrt(z.shape[1]) / 2, 1)
 
@@ -63,10 +63,10 @@ def choose_spline(
 
     @cache
     def normal(log: bool) -> tuple[float, Array]:
-        return fitted((LogNormal() if log else Normal()).steadied(own, x, weights))
+        return fitted((LogNormal() if log else Normal()).regularised(own, x, weights))
 
     def placed(knots: int, log: bool, shift: str) -> Spline:
-        law = wanted.with_form(knots, log, shift).steadied(steadying, x, weights)
+        law = wanted.with_form(knots, log, shift).regularised(regularisation, x, weights)
         return law.place(x, z, weights, normal(log)[1])
 
     def scored(law: Spline, handicap: float = 0.0) -> _Candidate:

@@ -19,7 +19,7 @@ from censreg.numerics.derivatives import Density, Derivatives
 from censreg.numerics.distributions import NORMAL
 from censreg.numerics.factors import Columns, Constant, Predictor
 from censreg.numerics.quadrature import Accuracy
-from censreg.numerics.rising_splines import Expansion, RisingBasis
+from censreg.numerics.rising_splines import RisingBasis, SplineValues
 from censreg.numerics.scaling import Scaling
 from censreg.reading.censored import Censored
 from censreg.typing import Array, Value
@@ -30,7 +30,7 @@ _STEP_SD, _VAGUE_SD = 1.0, 4.0
 #: That of a step which the data hide: the first under delayed entry, which never needs the lower
 #: tail, and any in a joint law with no exact value.
 _HIDDEN_STEP_SD = 0.15
-#: Prior standard deviations of an unseen tail's log squeeze, and of its bend.
+#: Prior standard deviations of an unseen tail's log decay, and of its bend.
 _TAIL_SDS, _STIFF_TAIL_SDS = (1.5, 3.0), (1.5, 0.05)
 #: The least and the most that an unseen tail's length is expected to be, beside a normal law's.
 _SHORTEST_TAIL, _LONGEST_TAIL = 0.5, 1.5
@@ -49,7 +49,7 @@ class Spline(Law):
 
     With t standardised, ``s(t - location) - score`` is standard normal. The slope of s is
     a cubic spline with positive coefficients, constant beyond its knots; `location` and
-    `score` are linear in the covariates. A weak prior pulls each coefficient towards its
+    `score` are linear in the covariates. A weak prior shrinks each coefficient towards its
     neighbours. Where an outcome is fitted too, everything beyond the last bound has a length and a
     shape of its own, whatever the covariates. So not knowing the tail widens intervals.
 
@@ -79,7 +79,7 @@ class Spline(Law):
     _rises: Array
     _horizons: tuple[Horizon, ...] = ()
     _sharp: Array = np.empty(0)
-    #: Whether each horizon has parameters, which change its expected squeeze and bend.
+    #: Whether each horizon has parameters, which change its expected decay and bend.
     _free, _tail_sds, _step_sd = False, _TAIL_SDS, _STEP_SD
 
     def __init__(
@@ -192,15 +192,15 @@ class Spline(Law):
         return law.starting_at(np.insert(self._start, place, np.zeros(self._columns - 1)))
 
     def with_tails(self, x: Censored, free: bool = False) -> Spline:
-        """The same law, squeezed past the last bound of an open side; if `free`, by any factor."""
+        """The same law, rescaled past the last bound of an open side; if `free`, by any factor."""
         if self._free:
             return self
         ends, law = np.array(self.bounds(x)), copy.copy(self)
         seen = ends[np.isfinite(ends)]
-        squeezes = self._expected / self._outer_slopes
-        wanted = self.unseen & (free | (squeezes != 1) | (self._rises != 0))
+        decays = self._expected / self._outer_slopes
+        wanted = self.unseen & (free | (decays != 1) | (self._rises != 0))
         wanted |= np.isinf(ends).any(axis=1) & (self._outer_slopes < 0.5 / _LONGEST_TAIL)
-        sides = zip((seen.min(), seen.max()), (-1, 1), [self._spread] * 2, squeezes, self._rises)
+        sides = zip((seen.min(), seen.max()), (-1, 1), [self._spread] * 2, decays, self._rises)
         law._horizons = tuple(Horizon.expecting(*side) for side in compress(sides, wanted))
         law._free = free
         law._start = np.append(self._start, np.zeros(2 * wanted.sum() * free))
@@ -229,7 +229,7 @@ class Spline(Law):
     def shape_names(self) -> tuple[str, ...]:
         slopes = (f"log slope {k + 1}" for k in range(self._basis.size))
         sides = ("above" if horizon.sign > 0 else "below" for horizon in self._horizons)
-        tails = (f"{name} {side}" for side in sides for name in ("log squeeze", "bend"))
+        tails = (f"{name} {side}" for side in sides for name in ("log decay", "bend"))
         return (*slopes, *(tails if self._free else ()))
 
     def _index_columns(self) -> list[slice]:
@@ -339,12 +339,12 @@ class Spline(Law):
             return None
         return _Scores(self, [vector[0], *vector[self._columns :]])
 
-    def expansion(self, t: Array, parameters: Sequence[Value], orders: int) -> Expansion:
+    def expansion(self, t: Array, parameters: Sequence[Value], orders: int) -> SplineValues:
         """The normal score and, if `orders` is 2, its slope, with their derivatives."""
         score, location, slopes, horizons = self._split(parameters)
         first = len(self._index_columns())
         own = slice(first, first + len(slopes))
-        at = Expansion(own, {1: -1.0} if first > 1 else {})
+        at = SplineValues(own, {1: -1.0} if first > 1 else {})
         for number, horizon in enumerate(horizons if self._free else ()):
             if horizon.reached_by(t):
                 at.add_mover(own.stop + 2 * number, *horizon.derivatives(t))

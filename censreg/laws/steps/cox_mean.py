@@ -10,7 +10,7 @@ from censreg.errors import OptionError
 from censreg.laws.fitted import Expectation, Functions
 from censreg.laws.steps.cox import StepLaw, Strata
 from censreg.laws.steps.curves import CurveLaw, MeanLaw, thinned
-from censreg.laws.steps.tails import Axis
+from censreg.laws.steps.tails import TimeScale
 from censreg.numerics.factors import Nodes
 from censreg.reading.censored import Censored
 from censreg.typing import Array
@@ -53,7 +53,7 @@ class CoxLaw(CurveLaw):
         lower, upper = (ends[rows] for ends in self.axis.bounds(x))
         if not len(rows) or (upper < np.inf).any():
             return super().mean(x, z)
-        z = self.steadying.fenced(z[rows])
+        z = self.regularisation.fenced(z[rows])
         risk, final = self.law.risk(z), self.final_hazard(z)
         steps, start = self.sets.steps_until(lower, None), np.maximum(lower, self.end)
         if self.axis.logged:
@@ -187,7 +187,7 @@ class CondiS(MeanLaw):
         self.description = self.name + (
             f", with {type(regressor).__name__}" if regressor is not None else ""
         )
-        self.axis, self.regressor = Axis.of(x, self.name), None
+        self.axis, self.regressor = TimeScale.of(x, self.name), None
         sets = self.axis.risk_sets(x, weights)
         survival = StepLaw.kaplan_meier(sets).survival
         self.times = np.concatenate([[0], sets.times, [sets.time.max()]])

@@ -11,9 +11,9 @@ import pandas as pd
 
 from censreg.design.design import Covariates, Design
 from censreg.laws.fitted import Expectation, Functions
-from censreg.laws.steadying import LOG_HAZARD_SD, Steadying
+from censreg.laws.regularisation import LOG_HAZARD_SD, Regularisation
 from censreg.laws.steps.cox import StepLaw
-from censreg.laws.steps.tails import Axis, Tail
+from censreg.laws.steps.tails import Tail, TimeScale
 from censreg.numerics.factors import Nodes
 from censreg.numerics.louis import chunks
 from censreg.reading.censored import Censored
@@ -60,11 +60,11 @@ class CurveLaw(MeanLaw):
     def __init__(
         self, x: Censored, covariates: Covariates, weights: Array, tail: str | None
     ) -> None:
-        self.axis, tail = Axis.of(x, self.name), tail or "weibull"
+        self.axis, tail = TimeScale.of(x, self.name), tail or "weibull"
         sets = self.axis.risk_sets(x, weights)
         self.sets, self.entry = sets, None if x.entry is None else self.axis.time(x.entry)
-        self.steadying = Steadying.of(x, covariates.matrix, weights)
-        covariates = replace(covariates, matrix=self.steadying.fenced(covariates.matrix))
+        self.regularisation = Regularisation.of(x, covariates.matrix, weights)
+        covariates = replace(covariates, matrix=self.regularisation.fenced(covariates.matrix))
         self.fit(covariates)
         hazard = self.final_hazard(covariates.matrix)
         self.tail = Tail(tail, self.end, sets, self.entry, hazard)
@@ -77,7 +77,7 @@ class CurveLaw(MeanLaw):
 
     def cox(self, covariates: Covariates) -> StepLaw:
         """Cox's model, with the effects that few rows inform shrunk."""
-        shrinkage = self.steadying.precision[1:] / LOG_HAZARD_SD**2
+        shrinkage = self.regularisation.precision[1:] / LOG_HAZARD_SD**2
         return StepLaw(self.sets, covariates, shrinkage=shrinkage)
 
     @abstractmethod
@@ -104,7 +104,7 @@ class CurveLaw(MeanLaw):
             lower, upper, hazards = (
                 bounds[0][rows],
                 bounds[1][rows],
-                self.hazards(self.steadying.fenced(z[rows])),
+                self.hazards(self.regularisation.fenced(z[rows])),
             )
             final, times = np.clip(hazards[-1], 1e-6, 25), self.times[:, None]
             passed = np.where(times <= lower, hazards, 0).max(axis=0)

@@ -21,7 +21,7 @@ TAILS = ("weibull", "exponential", "drop")
 
 
 @dataclass(frozen=True)
-class Axis:
+class TimeScale:
     """X as a positive, right-censored time.
 
     Left-censored positive values run down the log scale, so that no tail crosses zero.
@@ -32,11 +32,10 @@ class Axis:
     origin: float
 
     @classmethod
-    def of(cls, x: Censored, law: str) -> Axis:
+    def of(cls, x: Censored, law: str) -> TimeScale:
         """The axis of a one-sided column; refuses one that a step law cannot impute."""
-        Clock.of(x, f"The {law} law")
+        sign = Clock.of(x, f"The {law} law").sign
         limits, values = x.bound[~x.exact], x.bound[x.exact]
-        sign = 1 if x.side == "right" else -1
         if len(limits) and (sign * limits).min() >= (sign * values).max(initial=-np.inf):
             raise NotApplicableError(
                 f"No value of {x.name} was seen beyond the limit at which it is censored, so a "

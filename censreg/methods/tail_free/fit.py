@@ -113,9 +113,9 @@ def _excess_variances(fit: OrdinaryFit, means: Means) -> Array:
     fitted = design.exog @ fit.coefficients + design.offset
     squares = (fit.outcome.observed(design.y)[0] - fitted) ** 2 - means.variances(fit.params)
     flags = np.array([np.ones(len(design)), *(tail.rows for tail in means.tails)])
-    pulls = np.linalg.pinv((flags * shares) @ flags.T, 1e-9, True) @ (flags * shares)
-    excess = pulls @ squares
-    noise = np.square(pulls * (squares - excess @ flags)) @ (1 / np.maximum(fit.weights, 1))
+    projection = np.linalg.pinv((flags * shares) @ flags.T, 1e-9, True) @ (flags * shares)
+    excess = projection @ squares
+    noise = np.square(projection * (squares - excess @ flags)) @ (1 / np.maximum(fit.weights, 1))
     return np.where(excess > _PLAIN * np.sqrt(noise), excess, 0)[1:]
 
 

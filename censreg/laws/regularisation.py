@@ -19,7 +19,7 @@ LOG_HAZARD_SD = 1.28
 
 
 @dataclass(frozen=True, eq=False)
-class Steadying:
+class Regularisation:
     """A prior for each effect that few rows inform, and fences past which no effect goes on.
 
     The prior SD of such an effect is about one SD of X. It fades out as closed rows accrue, so
@@ -32,7 +32,7 @@ class Steadying:
     fences: Array
 
     @classmethod
-    def of(cls, x: Censored, z: Array, weights: Array) -> Steadying:
+    def of(cls, x: Censored, z: Array, weights: Array) -> Regularisation:
         """Judge standardised covariates by the rows in which X has no open end."""
         closed = ~(x.open_below | x.right)
         closed = closed if closed.any() else np.ones(len(x), bool)

@@ -8,8 +8,9 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from censreg.design.design import Covariates, Design
+from censreg.design.varying import is_linear
 from censreg.errors import ConvergenceError
-from censreg.likelihood.chain import Chain, ChainTerms, FittedChain
+from censreg.likelihood.joint_law import FittedJointLaw, JointLaw, JointLawTerms
 from censreg.likelihood.search import JointFit
 from censreg.numerics.boxes import Shape
 from censreg.numerics.factors import Factor, Nodes
@@ -25,12 +26,12 @@ _MOST_EFFORT, _MOST_STEPS = 64, 30
 _LAST_STEP = 0.3
 
 
-class Several:
+class MultivariateIntegrator:
     """Builds the likelihood, on nodes adapted at given parameters."""
 
     def __init__(
         self,
-        terms: ChainTerms,
+        terms: JointLawTerms,
         weights: Array,
         law_weights: Array,
         penalty: Array,
@@ -38,16 +39,16 @@ class Several:
         shape: Shape = Shape.NORMAL,
     ) -> None:
         self.terms, self.weights, self.law_weights = terms, weights, law_weights
-        self.penalty, self.factors, self.shape = penalty, factors, max(shape, terms.chain.shape)
+        self.penalty, self.factors, self.shape = penalty, factors, max(shape, terms.joint_law.shape)
         #: Whether some integrals are by Sobol points, whose error falls more slowly.
         self.sampled = (terms.lower < terms.upper).sum(axis=0).max() > self.shape.most_axes
 
     @classmethod
-    def joint(cls, outcome: Outcome, design: Design, chain: Chain) -> Several:
+    def joint(cls, outcome: Outcome, design: Design, joint_law: JointLaw) -> MultivariateIntegrator:
         """The likelihood of the outcome and the covariates; the outcome's parameters come first."""
         z = design.covariates["x"].matrix
-        terms = ChainTerms(chain, design.x, z, outcome.size(design))
-        penalty = block_diag(outcome.penalty(design), chain.penalty(z))
+        terms = JointLawTerms(joint_law, design.x, z, outcome.size(design))
+        penalty = block_diag(outcome.penalty(design), joint_law.penalty(z))
         shape = Shape.NORMAL if outcome.quadratic else Shape.NEARLY_NORMAL
         shape = shape if _linear(design, terms) else Shape.ANY
         factors = [outcome.factor(design, varying=True)]
@@ -67,6 +68,9 @@ class Several:
     def draw(self, params: Array, rng: np.random.Generator) -> list[Array]:
         """One draw of each censored value, given the bounds, covariates and outcome."""
         return self.terms.draw(params, rng, self.factors, self.shape)
+
+    def draws_near(self, centre: Array, sets: Array, rng: np.random.Generator) -> None:
+        """In several dimensions, each set of parameters needs nodes of its own."""
 
     def maximum(self, params: Array, n_outcome: int, most_steps: int = _MOST_STEPS) -> JointFit:
         """Maximise on few nodes, then on more of them, until that no longer moves the answer."""
@@ -125,42 +129,44 @@ class Several:
                 params
             )
 
-        if self.terms.chain.flexible:
+        if self.terms.joint_law.flexible:
             return maximize(evaluate, start, _LAST_STEP, steps, self.penalty, by_step=True)
         tolerance = 0.2 if effort == 1 else 1e-5 if exact else 1e-3
         return maximize(evaluate, start, tolerance, steps, self.penalty)
 
     def _require_no_spikes(self, params: Array, value: float, effort: int) -> None:
         """A flexible law can grow spikes on fixed nodes, which fresh ones expose."""
-        if self.terms.chain.shape is Shape.NORMAL:
+        if self.terms.joint_law.shape is Shape.NORMAL:
             return
         fresh = self.adapted(params, effort)(params).value
         if not abs(fresh - value) < 0.1 * len(self.weights):
             raise NoMaximumError("the maximum is an artefact of the nodes")
 
 
-def _linear(design: Design, terms: ChainTerms) -> bool:
+def _linear(design: Design, terms: JointLawTerms) -> bool:
     """Whether the design's columns are linear in the covariates on their laws' scales."""
     rows = np.arange(min(len(design), 20))
-    rng, chain = np.random.default_rng(0), terms.chain
-    ends = chain.centres[:, None, None] + chain.spreads[:, None, None] * rng.normal(
-        size=(len(chain.laws), 2, len(rows))
+    rng, joint_law = np.random.default_rng(0), terms.joint_law
+    ends = joint_law.centres[:, None, None] + joint_law.spreads[:, None, None] * rng.normal(
+        size=(len(joint_law.laws), 2, len(rows))
     )
     points = np.concatenate([ends, ends.mean(axis=1, keepdims=True)], axis=1)
     with np.errstate(all="ignore"):
         columns = np.array(
             design.varying.at(rows, Nodes(rows, list(points), terms.positive).x, strict=False)
         )
-    return np.allclose(columns[:, 0] + columns[:, 1], 2 * columns[:, 2], atol=1e-8)
+    return is_linear(columns, np.array([0, 1, 0.5]))
 
 
-def fit_chain(
-    chain: Chain, x: Sequence[Censored], covariates: Covariates, weights: Array
-) -> FittedChain:
+def fit_joint_law(
+    joint_law: JointLaw, x: Sequence[Censored], covariates: Covariates, weights: Array
+) -> FittedJointLaw:
     """Fit the joint law to the bounds alone."""
-    terms = ChainTerms(chain, x, covariates.matrix)
-    fit = Several(terms, weights, weights, chain.penalty(covariates.matrix)).maximum(chain.start, 0)
+    terms = JointLawTerms(joint_law, x, covariates.matrix)
+    fit = MultivariateIntegrator(
+        terms, weights, weights, joint_law.penalty(covariates.matrix)
+    ).maximum(joint_law.start, 0)
     assert fit.covariance is not None
-    fitted = FittedChain(chain, fit.params, fit.covariance, fit.influence)
+    fitted = FittedJointLaw(joint_law, fit.params, fit.covariance, fit.influence)
     fitted.prior_covariance = fit.prior_covariance
     return fitted

@@ -21,7 +21,7 @@ from censreg.typing import Array
 _MOST_ERROR, _MOST_STEPS = 1e-3, 6
 
 
-class Joint(Likelihood):
+class UnivariateIntegrator(Likelihood):
     """f(y | x, z) f(x | z) over each row's bounds; the outcome's parameters come first.
 
     When a subject's rows share one X, each row contributes the density of its outcome
@@ -63,6 +63,10 @@ class Joint(Likelihood):
         size = self.n_outcome + law.size(z)
         penalty = block_diag(outcome.penalty(design), law.penalty(z))
         super().__init__(blocks, size, len(design), terms.jacobian(law_weights), penalty)
+
+    def adapted(self, params: Array) -> Likelihood:
+        """The likelihood itself, which lays its nodes afresh at every evaluation."""
+        return self
 
     def draw(self, params: Array, rng: np.random.Generator) -> list[Array]:
         """One draw of each censored value, given its bounds, covariates and outcome."""

@@ -38,7 +38,7 @@ MAX_STORED = 200_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Chain:
+class JointLaw:
     """The laws, with the scaling of each one's covariates and rough parameters."""
 
     laws: list[Law]
@@ -65,7 +65,7 @@ class Chain:
 
     @property
     def parts(self) -> list[slice]:
-        """Where each law's parameters lie among the chain's."""
+        """Where each law's parameters lie among the joint law's."""
         sizes = [len(law.parameter_names(s.names)) for law, s in zip(self.laws, self.scalings)]
         ends = np.cumsum([0, *sizes])
         return [slice(*pair) for pair in pairwise(ends)]
@@ -97,14 +97,14 @@ class Chain:
         return block_diag(*(law.penalty(np.empty((0, w))) for law, w in zip(self.laws, widths)))
 
 
-def choose_chain(
+def choose_joint_law(
     laws: Any,
     x: Sequence[Censored],
     covariates: Covariates,
     weights: Array,
     positive: Sequence[bool],
     free_tails: bool = False,
-) -> tuple[Chain, list[Array]]:
+) -> tuple[JointLaw, list[Array]]:
     """Settle each law in turn, with the earlier covariates filled in; return those fills too."""
     if len(x) > MAX_COVARIATES:
         raise DataError(
@@ -143,7 +143,7 @@ def choose_chain(
     shape = max(map(_shape, chosen, starts, x))
     centres, spreads, widths = np.transpose(moments)
     start = np.concatenate(starts)
-    return Chain(chosen, scalings, start, names, centres, spreads, widths, shape), filled
+    return JointLaw(chosen, scalings, start, names, centres, spreads, widths, shape), filled
 
 
 def _shape(law: Law, vector: Array, x: Censored) -> Shape:
@@ -159,18 +159,21 @@ def _at_one_limit(x: Censored) -> bool:
     return bool((x.exact | (x.upper <= first) | (x.lower >= last)).all())
 
 
-class ChainTerms:
-    """A chain's terms in a likelihood, on given rows; its parameters begin at `start`."""
+class JointLawTerms:
+    """A joint law's terms in a likelihood, on given rows; its parameters begin at `start`."""
 
-    def __init__(self, chain: Chain, x: Sequence[Censored], z: Array, start: int = 0) -> None:
-        self.chain, self.x, self.start = chain, x, start
-        self.positive = [law.positive for law in chain.laws]
-        ends = np.array([law.bounds(c) for law, c in zip(chain.laws, x)])
+    def __init__(
+        self, joint_law: JointLaw, x: Sequence[Censored], z: Array, start: int = 0
+    ) -> None:
+        self.joint_law, self.x, self.start = joint_law, x, start
+        self.positive = [law.positive for law in joint_law.laws]
+        ends = np.array([law.bounds(c) for law, c in zip(joint_law.laws, x)])
         self.lower, self.upper = ends[:, 0], ends[:, 1]
         self.factors: list[Factor] = []
-        for j, (law, part) in enumerate(zip(chain.laws, chain.parts)):
+        for j, (law, part) in enumerate(zip(joint_law.laws, joint_law.parts)):
             earlier = [
-                partial(_standardised, k, chain.centres[k], chain.spreads[k]) for k in range(j)
+                partial(_standardised, k, joint_law.centres[k], joint_law.spreads[k])
+                for k in range(j)
             ]
             columns = Columns(np.hstack([law.fenced(z), np.zeros((len(z), j))]), earlier)
             predictors = law.predictors(columns, start + part.start)
@@ -185,7 +188,7 @@ class ChainTerms:
         """The box that every row had to be in, if there is delayed entry."""
         if all(x.entry is None for x in self.x):
             return None
-        ends = [law.bounds(x.unbounded()) for law, x in zip(self.chain.laws, self.x)]
+        ends = [law.bounds(x.unbounded()) for law, x in zip(self.joint_law.laws, self.x)]
         return np.array([low for low, _ in ends]), np.array([high for _, high in ends])
 
     def block(
@@ -212,7 +215,7 @@ class ChainTerms:
                 "Use fewer of either.",
                 ["auto", "complete_case"],
             )
-        axes, shape = self.chain.axes(params[self.start :]), max(self.chain.shape, shape)
+        axes, shape = self.joint_law.axes(params[self.start :]), max(self.joint_law.shape, shape)
         log_integrand = partial(joint_log_density, factors, params)
         layer, stored = BoxNodes(axes, log_integrand, shape, effort, rng), []
         for d in np.unique(open_count[weights != 0]):
@@ -255,24 +258,26 @@ def _weigh(
         yield Piece(nodes.rows, nodes, rule)
 
 
-class FittedChain(list[FittedLaw]):
+class FittedJointLaw(list[FittedLaw]):
     """The fitted laws of several censored covariates, each given those before it."""
 
     #: As for one law.
     prior_covariance: Array | None = None
 
-    def __init__(self, chain: Chain, vector: Array, covariance: Array, influence: Array) -> None:
+    def __init__(
+        self, joint_law: JointLaw, vector: Array, covariance: Array, influence: Array
+    ) -> None:
         super().__init__(
             FittedLaw(law, scaling, vector[part], covariance[part, part], influence[:, part])
-            for law, scaling, part in zip(chain.laws, chain.scalings, chain.parts)
+            for law, scaling, part in zip(joint_law.laws, joint_law.scalings, joint_law.parts)
         )
-        self.chain, self.name = chain, chain.name
+        self.joint_law, self.name = joint_law, joint_law.name
         self.vector, self.covariance, self.influence = vector, covariance, influence
 
     @property
     def params(self) -> pd.Series:
         """Every law's parameters."""
-        return pd.concat([law.params for law in self], keys=self.chain.names)
+        return pd.concat([law.params for law in self], keys=self.joint_law.names)
 
     def expect(
         self,
@@ -283,7 +288,7 @@ class FittedChain(list[FittedLaw]):
         gradients: bool = False,
     ) -> Expectation:
         """Average functions of all the covariates within each censored row's bounds."""
-        terms = ChainTerms(self.chain, x, z)
+        terms = JointLawTerms(self.joint_law, x, z)
         found = Expectation.blank(count, len(z), len(self.vector) if gradients else None)
         censored = (terms.lower < terms.upper).any(axis=0).astype(float)
         with np.errstate(all="ignore"):
