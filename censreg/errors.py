@@ -13,6 +13,7 @@ from types import FrameType
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from censreg.typing import Value
 
@@ -99,7 +100,7 @@ def listing(items: Iterable[Any], most: int = 5) -> str:
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
 
 
-def which_rows(mask: Value, labels: Any = None) -> str:
+def which_rows(mask: Value, labels: pd.Index | None = None) -> str:
     """Count the rows under `mask` and name the first few by their index labels."""
     positions = np.flatnonzero(mask)
     first = positions[:6] if labels is None else labels[positions[:6]]

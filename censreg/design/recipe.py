@@ -24,7 +24,7 @@ from censreg.reading.cells import read_numbers
 from censreg.reading.censored import Censored
 from censreg.reading.table import Table
 from censreg.reading.weights import weight_unit
-from censreg.typing import Array
+from censreg.typing import Array, Frame
 
 #: Per-row options that hold labels; the others hold numbers.
 LABEL_OPTIONS = ("groups", "strata")
@@ -62,7 +62,7 @@ class Recipe:
     #: The labels of `groups`, in the order of their numbers.
     subjects: Any = ()
 
-    def read(self, data: Any, **options: Any) -> Rows:
+    def read(self, data: Frame, **options: Any) -> Rows:
         """New rows, which need no outcome. Rows with a gap are left out."""
         table, extras = Table(data), {}
         for key in _PREDICTION_OPTIONS:
@@ -116,7 +116,7 @@ class Recipe:
         design = replace(design, exog=scaling.apply(whole), scaling=scaling, varying=varying)
         return replace(self, terms=terms, scaling=scaling), with_known_rows(design)
 
-    def design(self, data: Any, **options: Any) -> Design:
+    def design(self, data: Frame, **options: Any) -> Design:
         """The design of new rows."""
         rows = self.read(data, **options)
         raw = {terms: observed_part(terms, rows) for terms in self._all_terms(["x"])}

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from censreg.design.namespace import Namespace
 from censreg.design.rows import Rows, quoting_bad_cells
@@ -23,7 +23,7 @@ class Response:
     """The outcome as written: columns of numbers, or one censored variable."""
 
     name: str
-    labels: Any
+    labels: pd.Index
     columns: list[Array]
     censored: Censored | None = None
 

@@ -226,7 +226,9 @@ class Terms:
             )
         return codes
 
-    def observed_values(self, columns: Mapping[str, Any], labels: Any) -> dict[Expression, Array]:
+    def observed_values(
+        self, columns: Mapping[str, Any], labels: pd.Index
+    ) -> dict[Expression, Array]:
         """The values of every factor that holds no X."""
         values = {f: self.evaluate(f, columns) for f in self.factors if not f.true_values}
         for factor, value in values.items():
@@ -276,7 +278,7 @@ class Terms:
                     )
 
 
-def require_finite(values: Array, label: str, labels: Any, among: Array | None = None) -> None:
+def require_finite(values: Array, label: str, labels: pd.Index, among: Array | None = None) -> None:
     """Refuse a term that is infinite or undefined (inf or NaN) in some row."""
     if not np.isfinite(values).all():
         bad = ~np.isfinite(values).reshape(len(values), -1).all(axis=1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -17,6 +17,10 @@ from censreg.methods.problem import Problem
 from censreg.reading.censored import Censored
 from censreg.results.estimate import Estimate, Inference
 from censreg.results.summary import Summary
+from censreg.typing import Array, Frame
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 #: Okabe and Ito's colours. Every series also has its own marker or dash, for print in grey.
 BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#777777"
@@ -42,7 +46,9 @@ class _Reading(Model):
         raise NotApplicableError("These data were only read. Choose a method to fit them.")
 
 
-def read_problem(model: Any, formula: str, data: Any, options: Mapping[str, Any]) -> Problem:
+def read_problem(
+    model: Callable[..., Model] | None, formula: str, data: Frame, options: Mapping[str, Any]
+) -> Problem:
     """Read the data as `model` would."""
     return (model or api.ols)(formula, data, _Reading, **options).problem
 
@@ -59,7 +65,7 @@ def plain(text: Any) -> str:
     return str(text).replace("$", r"\$")
 
 
-def axes_for(ax: Any, size: tuple[float, float] = (6.4, 4.2)) -> Any:
+def axes_for(ax: Axes | None, size: tuple[float, float] = (6.4, 4.2)) -> Axes:
     """The axes given, or new ones."""
     if ax is None:
         try:
@@ -71,7 +77,9 @@ def axes_for(ax: Any, size: tuple[float, float] = (6.4, 4.2)) -> Any:
     return ax
 
 
-def forest(ax: Any, table: pd.DataFrame, labels: Sequence[str], hollow: Any, term: str) -> Any:
+def forest(
+    ax: Axes | None, table: pd.DataFrame, labels: Sequence[str], hollow: Array, term: str
+) -> Axes:
     """Estimates with intervals, one to a line; `hollow` marks those to draw apart."""
     ax, places = axes_for(ax, (6.4, 1.2 + 0.27 * len(table))), pd.RangeIndex(len(table))
     for chosen, style in (
@@ -122,7 +130,7 @@ class Check(Report):
     flagged: bool
     draw: Callable[[Any], None]
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the check on matplotlib axes, and return them."""
         ax = axes_for(ax)
         self.draw(ax)

@@ -46,7 +46,26 @@ class Checks(Report):
 
 
 def check(fit: Results) -> Checks:
-    """Run the checks that apply to a fit. Each has a table and a plot."""
+    """Run the checks that apply to a fit. Each has a table and a plot.
+
+    Parameters
+    ----------
+    fit : Results
+        A fit by any method.
+
+    Returns
+    -------
+    Checks
+        Which checks raised a flag. Index it by a check's name for that check's report.
+
+    Examples
+    --------
+    >>> import censreg
+    >>> data = censreg.simulate.Study(share=0.3).sample(500, random_state=0)
+    >>> checks = censreg.check(censreg.ols("y ~ cens(w, delta) + z", data).fit())
+    >>> bool(checks["residuals"].flagged)
+    False
+    """
     found = {}
     for name, function in _CHECKS.items():
         # A term such as bs() has no value where a check would put censored rows.

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -16,6 +16,12 @@ from censreg.methods import METHODS, model_class
 from censreg.methods.problem import Problem
 from censreg.results.results import Results, row_facts
 from censreg.results.summary import Summary
+from censreg.typing import Frame
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from censreg.methods.base import Model
 
 _COLUMNS = ["method", "term", "estimate", "std_err", "lower", "upper", "pvalue", "biased"]
 #: A comparison needs fewer draws than a final fit.
@@ -66,7 +72,7 @@ class Comparison(Report):
             self.title, self.facts | {"Coefficient": term or self.term}, [rows], notes=notes
         )
 
-    def plot(self, term: str | None = None, ax: Any = None) -> Any:
+    def plot(self, term: str | None = None, ax: Axes | None = None) -> Axes:
         """A forest plot of one coefficient; biased methods are hollow squares."""
         rows = self._rows(term)
         labels = rows["method"] + rows["biased"].map({True: " (biased)", False: ""})
@@ -81,8 +87,8 @@ def _assumption(fit: Results) -> str:
 
 def compare(
     formula: str,
-    data: Any,
-    model: Any = None,
+    data: Frame,
+    model: Callable[..., Model] | None = None,
     methods: Sequence[str] | None = None,
     alpha: float = 0.05,
     cov_kwds: dict[str, Any] | None = None,

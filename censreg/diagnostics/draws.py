@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,9 @@ from censreg.outcomes.capabilities import TimeToEvent
 from censreg.outcomes.cox import Cox
 from censreg.results.results import Results
 from censreg.typing import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_SETS = 20
 
@@ -84,8 +87,8 @@ def check_imputations(fit: Results, imputations: Any = None, number: int = 0) ->
             "law's tail drives them."
         )
 
-    def draw(ax: Any) -> None:
-        style = {
+    def draw(ax: Axes) -> None:
+        style: dict[str, Any] = {
             "showfliers": False,
             "whis": (1, 99),
             "patch_artist": True,
@@ -155,7 +158,7 @@ def check_survival_imputations(fit: Results, imputations: Any = None) -> Check:
         else "The draws keep their relation to the outcome."
     )
 
-    def draw(ax: Any) -> None:
+    def draw(ax: Axes) -> None:
         for name, style, colour, expected in zip(
             columns, ("o", "^"), (BLUE, ORANGE), own.mean(axis=0)
         ):
@@ -188,7 +191,7 @@ def check_traces(fit: Results, term: str | None = None) -> Check:
         raise NotApplicableError("Only 'bayes', and 'mi' across visits, draw iteratively.")
     flagged = bool(table["R-hat"].max() > 1.1)
 
-    def draw(ax: Any) -> None:
+    def draw(ax: Axes) -> None:
         styles = zip((BLUE, ORANGE, GREEN, "black"), ("-", "--", ":", "-."))
         for number, (chain, (colour, dashes)) in enumerate(zip(chains, styles), 1):
             ax.plot(chain, dashes, color=colour, linewidth=0.7, alpha=0.8, label=f"chain {number}")

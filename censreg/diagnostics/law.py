@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,12 @@ from censreg.laws.clock import Clock
 from censreg.laws.fitted import FittedLaw
 from censreg.laws.steps.turnbull import turnbull
 from censreg.methods.law_check import chi_square_test
+from censreg.reading.censored import Censored
 from censreg.results.results import Results
 from censreg.typing import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 #: Plots and curves use at most this many rows, evenly spaced in X.
 _MOST_ROWS = 1500
@@ -47,7 +51,7 @@ def check_censoring(fit: Results, number: int = 0) -> Check:
         ["rows", "share", "smallest", "largest", "distinct"],
     )
 
-    def draw(ax: Any) -> None:
+    def draw(ax: Axes) -> None:
         shown = x.take(spaced_rows(x.recorded, 80))
         draw_bounds(ax, shown, np.linspace(0, 100, len(shown)))
         ax.set(xlabel=plain(x.name), ylabel="Rows in order (%)")
@@ -60,7 +64,7 @@ def check_censoring(fit: Results, number: int = 0) -> Check:
     return Check("Pattern of censoring", table, [note], False, draw)
 
 
-def draw_bounds(ax: Any, x: Any, heights: Array) -> None:
+def draw_bounds(ax: Axes, x: Censored, heights: Array) -> None:
     """Exact values as dots, intervals as bars, and open ends as arrows."""
     reach = 0.05 * (np.ptp(x.recorded) or 1)
     if x.exact.any():
@@ -73,7 +77,7 @@ def draw_bounds(ax: Any, x: Any, heights: Array) -> None:
             alpha=0.6,
             label="exact",
         )
-    style = {"color": ORANGE, "linewidth": 0.9, "alpha": 0.7}
+    style: dict[str, Any] = {"color": ORANGE, "linewidth": 0.9, "alpha": 0.7}
     if x.interval.any():
         ax.hlines(
             heights[x.interval],
@@ -138,7 +142,7 @@ def check_law(fit: Results) -> Check:
         else f"The {law.name} law fits the values seen."
     )
 
-    def draw(ax: Any) -> None:
+    def draw(ax: Axes) -> None:
         rows = spaced_rows(x.recorded, _MOST_ROWS)
         curve, (low, high) = turnbull(x.take(rows), weights[rows]), (ends.min(), ends.max())
         first = max(
@@ -214,7 +218,7 @@ def check_weights(fit: Results) -> Check:
         else "The weights are well spread."
     )
 
-    def draw(ax: Any) -> None:
+    def draw(ax: Axes) -> None:
         ax.plot(x.lower[x.exact], weights, "o", color=BLUE, markersize=3, alpha=0.5)
         ax.axhline(weights.mean(), color=GREY, linestyle="--", label="mean weight")
         ax.set(xlabel=plain(x.name), ylabel="Weight of an exact row", ylim=(0, None))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,9 @@ from censreg.methods.law_check import chi_square_test
 from censreg.results.prediction import OutcomePredictor
 from censreg.results.results import Results
 from censreg.typing import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def _has_plain_mean(fit: Results) -> bool:
@@ -81,7 +84,7 @@ def check_residuals(fit: Results) -> Check:
         else "The residuals show no pattern."
     )
 
-    def draw(ax: Any) -> None:
+    def draw(ax: Axes) -> None:
         shown = frame.iloc[spaced_rows(fitted, 1000)]
         for name, marker, colour in (("exact", "o", BLUE), ("censored", "^", ORANGE)):
             if name in kind:
@@ -137,7 +140,7 @@ def check_curve(fit: Results, alpha: float = 0.05, points: int = 60) -> Check:
     table = frame.iloc[:, :4].set_axis(["fitted", "std_err", "lower", "upper"], axis=1)
     table.insert(0, "x", grid)
 
-    def draw(ax: Any) -> None:
+    def draw(ax: Axes) -> None:
         if _has_plain_mean(fit):
             shown = spaced_rows(x.recorded, 250)
             y = model.outcome.observed(design.y)[0][shown]

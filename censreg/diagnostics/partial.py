@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,10 @@ from censreg.outcomes.capabilities import Need
 from censreg.reading.censored import Censored
 from censreg.results.coefficients import critical_value
 from censreg.results.results import row_facts
-from censreg.typing import Array
+from censreg.typing import Array, Frame
+
+if TYPE_CHECKING:
+    from censreg.methods.base import Model
 
 #: Fewer rows than this do not make a mean nearly normal.
 _LEAST_ROWS = 15
@@ -30,8 +34,8 @@ _FAR = 1e4
 
 def bounds(
     formula: str,
-    data: Any,
-    model: Any = None,
+    data: Frame,
+    model: Callable[..., Model] | None = None,
     alpha: float = 0.05,
     cov_kwds: dict[str, Any] | None = None,
     **options: Any,
@@ -53,6 +57,20 @@ def bounds(
         Its table has a row per coefficient. `lower` and `upper` estimate the identified set,
         moved outwards so that they hold it about four times in five.
         `conf_lower` and `conf_upper` cover with probability about 1 - `alpha` or more.
+
+    References
+    ----------
+    Manski and Tamer (2002). Inference on regressions with interval data on a regressor or outcome.
+    Econometrica 70.
+
+    Examples
+    --------
+    >>> import censreg
+    >>> data = censreg.simulate.Study(share=0.3).sample(500, random_state=0)
+    >>> data = data.assign(lo=data["x"] // 0.5 / 2, hi=data["x"] // 0.5 / 2 + 0.5)
+    >>> slope = censreg.bounds("y ~ cens(lower=lo, upper=hi) + z", data).to_frame().iloc[1]
+    >>> bool(slope["conf_lower"] < 0.5 < slope["conf_upper"])
+    True
     """
     problem = read_problem(model, formula, data, options)
     design, outcome = problem.design, problem.outcome

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,10 @@ from censreg.methods.covariance import read_covariance
 from censreg.numerics.risk_sets import EfronRiskSets, RiskSets
 from censreg.outcomes.base import least_squares
 from censreg.results.results import row_facts
+from censreg.typing import Frame
+
+if TYPE_CHECKING:
+    from censreg.methods.base import Model
 
 
 @dataclass(repr=False)
@@ -30,8 +35,8 @@ class ReverseTest(Report):
 
 def reverse_test(
     formula: str,
-    data: Any,
-    model: Any = None,
+    data: Frame,
+    model: Callable[..., Model] | None = None,
     robust: bool = True,
     cov_kwds: dict[str, Any] | None = None,
     **options: Any,

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -19,8 +19,15 @@ from censreg.likelihood.search import JointFit, fit_two_stage
 from censreg.methods.complete_case import CompleteCase
 from censreg.methods.mle import MLE
 from censreg.numerics.factors import Nodes
+from censreg.reading.censored import Censored
 from censreg.results.results import Results, row_facts
 from censreg.results.summary import Summary
+from censreg.typing import Array, Frame
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from censreg.methods.base import Model
 
 _LAWS = ("spline", "normal", "lognormal", "weibull", "loglogistic", "gamma")
 _MEANINGS = {
@@ -50,7 +57,7 @@ class Sensitivity(Report):
         ]
         return Summary(self.title, self.facts, [rows], notes=self.notes)
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Every scenario's interval; hollow squares change the conclusion."""
         ax = forest(ax, self.table, self._labels(), self.table["changed"].to_numpy(bool), self.term)
         for place in np.flatnonzero(self.table["scenario"] != self.table["scenario"].shift())[1:]:
@@ -61,7 +68,7 @@ class Sensitivity(Report):
 class _Stretched(MLE):
     """The outcome refitted under a fit's law, seeing censored values stretched from `origin`."""
 
-    def __init__(self, fit: Results, origin: Any, factor: float) -> None:
+    def __init__(self, fit: Results, origin: tuple[Array, Array], factor: float) -> None:
         super().__init__(fit.model.problem, x_model=fit.model.joint.law, stages=2)
         self.joint, self.first, self.warp = (
             fit.model.joint,
@@ -76,7 +83,7 @@ class _Stretched(MLE):
         )
 
 
-def _stretch(origin: Any, factor: float, nodes: Nodes) -> Nodes:
+def _stretch(origin: tuple[Array, Array], factor: float, nodes: Nodes) -> Nodes:
     (values,), rows = nodes.x, nodes.rows
     bottom, top = (ends[rows] for ends in origin)
     values = values + (factor - 1) * np.where(values > top, values - top, 0)
@@ -88,7 +95,7 @@ def _stretch(origin: Any, factor: float, nodes: Nodes) -> Nodes:
     return Nodes(rows, [values], [False])
 
 
-def _origins(x: Any) -> dict[str, tuple[Any, Any]]:
+def _origins(x: Censored) -> dict[str, tuple[Array, Array]]:
     """For each scenario, the value in each row below which, and above which, X is stretched."""
     own = np.where(x.open_below, x.upper, -np.inf), np.where(x.right, x.lower, np.inf)
     first, last = x.horizons
@@ -97,8 +104,8 @@ def _origins(x: Any) -> dict[str, tuple[Any, Any]]:
 
 def sensitivity(
     formula: str,
-    data: Any,
-    model: Any = None,
+    data: Frame,
+    model: Callable[..., Model] | None = None,
     term: str | None = None,
     x_model: Any = "spline",
     laws: Sequence[Any] = _LAWS,
@@ -123,6 +130,18 @@ def sensitivity(
         For "tail", the part of X beyond the last known value is stretched by each factor. For
         "dependence", each censored row's distance past its bound is: above one, the censored
         lie further out than independent censoring implies.
+
+    Returns
+    -------
+    Sensitivity
+        A row for each scenario, and the `tipping_points` at which the conclusion changes.
+
+    Examples
+    --------
+    >>> import censreg
+    >>> data = censreg.simulate.Study(share=0.3).sample(500, random_state=0)
+    >>> censreg.sensitivity("y ~ cens(w, delta) + z", data).tipping_points["law"]
+    []
     """
     problem = read_problem(model, formula, data, options)
     design, term = problem.design, term or main_term(problem)
@@ -187,7 +206,7 @@ def sensitivity(
     return Sensitivity("Sensitivity", table, lines + notes, term, points, facts=facts)
 
 
-def _verdict(row: Any) -> int:
+def _verdict(row: pd.Series) -> int:
     return int(row["lower"] > 0) - int(row["upper"] < 0)
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 import re
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d
@@ -18,7 +19,10 @@ from censreg.imputers.columns import as_table, sample_weights
 from censreg.methods.building import Method, build
 from censreg.outcomes.families import by_name
 from censreg.reading.cells import as_term
-from censreg.typing import Array, RandomState
+from censreg.typing import Array, Frame, RandomState
+
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
 
 _OUTCOME = "outcome_"
 
@@ -34,13 +38,13 @@ class _FormulaEstimator(BaseEstimator):
     random_state: RandomState = None
     n_jobs: int | None = None
 
-    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
+    def _frame(self, X: Frame, reset: bool) -> pd.DataFrame:
         table = as_table(self, X, reset)
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(len(table.names))])
         columns = {name: table.column(label) for name, label in zip(names, table.names)}
         return pd.DataFrame(columns, copy=False)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, model: Any) -> None:
+    def _fit(self, X: Frame, y: Any, sample_weight: ArrayLike | None, model: Any) -> None:
         frame = self._frame(X, reset=True)
         if len(y) != len(frame):
             raise DataError(f"X has {len(frame)} rows, but y has {len(y)}.")
@@ -79,7 +83,7 @@ class _FormulaEstimator(BaseEstimator):
             found |= dict.fromkeys(columns, self.results_.params.get(name, 0.0))
         return np.array([found.get(name, 0.0) for name in self._names])
 
-    def _mean(self, X: Any) -> Array:
+    def _mean(self, X: Frame) -> Array:
         check_is_fitted(self)
         values = self.results_.predict(self._frame(X, reset=False)).to_numpy(copy=True)
         if np.isnan(values).any():
@@ -142,12 +146,12 @@ class CensoredRegressor(RegressorMixin, _FormulaEstimator):
     _: KW_ONLY
     model: Any = "ols"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> CensoredRegressor:
+    def fit(self, X: Frame, y: Any, sample_weight: ArrayLike | None = None) -> CensoredRegressor:
         """Fit the model."""
         self._fit(X, _target(y).astype(float), sample_weight, self.model)
         return self
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Frame) -> Array:
         """The mean outcome of each row."""
         return self._mean(X)
 
@@ -158,17 +162,25 @@ class CensoredClassifier(ClassifierMixin, _FormulaEstimator):
 
     The parameters are those of `CensoredRegressor`, with `model` "logit", "probit" or a
     binomial family.
+
+    Examples
+    --------
+    >>> import censreg
+    >>> data = censreg.simulate.Study(outcome="logit").sample(500, random_state=0)
+    >>> classifier = censreg.CensoredClassifier("cens(w, delta) + z").fit(data, data["y"])
+    >>> classifier.predict_proba(data).shape
+    (500, 2)
     """
 
     _: KW_ONLY
     model: Any = "logit"
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> CensoredClassifier:
+    def fit(self, X: Frame, y: Any, sample_weight: ArrayLike | None = None) -> CensoredClassifier:
         """Fit the model."""
         y = _target(y)
         check_classification_targets(y)
@@ -183,12 +195,12 @@ class CensoredClassifier(ClassifierMixin, _FormulaEstimator):
         self._fit(X, coded, sample_weight, self.model)
         return self
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Frame) -> Array:
         """The probability of each class, averaged over a censored row's values."""
         probability = self._mean(X)
         return np.column_stack([1 - probability, probability])
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Frame) -> Array:
         """The likelier class."""
         second = self._mean(X) > 0.5
         return self.classes_[second.astype(int)]

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass, replace
 from inspect import getfullargspec, unwrap
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.base import MetaEstimatorMixin, clone, is_classifier
 from sklearn.metrics import accuracy_score, r2_score
@@ -21,7 +22,10 @@ from censreg.imputers.columns import CensoredColumns, Sample
 from censreg.imputers.weighter import CensoringWeighter
 from censreg.laws.choice import choose_law
 from censreg.laws.fitted import fit_law
-from censreg.typing import Array
+from censreg.typing import Array, Frame
+
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
 
 # Gauss-Legendre shares reach further into the tails than evenly spaced ones.
 _ROOTS, _WEIGHTS = np.polynomial.legendre.leggauss(16)
@@ -77,7 +81,7 @@ class WeightedEstimator(MetaEstimatorMixin, CensoredColumns, _Wrapper):
     # Under metadata routing, weights come here without being asked for.
     __metadata_request__fit = {"sample_weight": True}  # noqa: RUF012
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
         for name in ("estimator_type", "classifier_tags", "regressor_tags"):
             setattr(tags, name, getattr(inner, name))
@@ -86,7 +90,9 @@ class WeightedEstimator(MetaEstimatorMixin, CensoredColumns, _Wrapper):
         tags.target_tags.required = True
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> WeightedEstimator:
+    def fit(
+        self, X: Frame, y: Any, sample_weight: ArrayLike | None = None, **params: Any
+    ) -> WeightedEstimator:
         """Fit the weights, then the estimator, which gets any `params` for its own rows."""
         sample, y = self._read_with_target(X, y, sample_weight)
         if len(sample.x) > 1:
@@ -131,7 +137,7 @@ class WeightedEstimator(MetaEstimatorMixin, CensoredColumns, _Wrapper):
         frame = pd.DataFrame(columns | {table.names[self._filled[0]]: values})
         return frame if hasattr(self, "feature_names_in_") else frame.to_numpy()
 
-    def _averaged(self, X: Any, method: str) -> Array:
+    def _averaged(self, X: Frame, method: str) -> Array:
         sample = self._read(X, reset=False)
         (x,), predict = (
             sample.x,
@@ -148,7 +154,7 @@ class WeightedEstimator(MetaEstimatorMixin, CensoredColumns, _Wrapper):
             )
         return found
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Frame) -> Array:
         """The mean prediction, or the likeliest class."""
         if not is_classifier(self.estimator):
             return self._averaged(X, "predict")
@@ -160,16 +166,16 @@ class WeightedEstimator(MetaEstimatorMixin, CensoredColumns, _Wrapper):
         return self.estimator_.predict(features)[:, None] == self.classes_
 
     @available_if(lambda self: hasattr(self.estimator, "decision_function"))
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Frame) -> Array:
         """The mean of the estimator's decision function."""
         return self._averaged(X, "decision_function")
 
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Frame) -> Array:
         """The mean probability of each class."""
         return self._averaged(X, "predict_proba")
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Frame, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Accuracy for a classifier, and R squared otherwise."""
         metric = accuracy_score if is_classifier(self.estimator) else r2_score
         return metric(y, self.predict(X), sample_weight=sample_weight)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,7 +30,7 @@ class Coding:
     has_gaps: bool
 
     @classmethod
-    def of(cls, column: pd.Series, weights: Array, labels: Any) -> Coding:
+    def of(cls, column: pd.Series, weights: Array, labels: pd.Index) -> Coding:
         """Learn a column's coding from the rows that have a weight."""
         name, levels = str(column.name), None
         if not isinstance(column.dtype, pd.CategoricalDtype):
@@ -57,14 +56,14 @@ class Coding:
         )
         return own + [f"{self.name} is missing"] * self.has_gaps
 
-    def apply(self, column: pd.Series, labels: Any) -> list[Array]:
+    def apply(self, column: pd.Series, labels: pd.Index) -> list[Array]:
         """The coded columns."""
         values = _numbers(column := tidy(column), self.levels, labels)
         filled = np.where(np.isnan(values), self.means[:, None], values)
         return [*filled, *([column.isna().to_numpy(float)] if self.has_gaps else [])]
 
 
-def _numbers(column: pd.Series, levels: pd.Index | None, labels: Any) -> Array:
+def _numbers(column: pd.Series, levels: pd.Index | None, labels: pd.Index) -> Array:
     if levels is not None:
         codes = levels.astype(object).get_indexer(column.astype(object))
         return np.where(codes < 0, np.nan, codes == np.arange(1, len(levels))[:, None])

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
@@ -20,7 +21,7 @@ from censreg.reading.forms import COLUMN_KEYWORDS, SETTING_KEYWORDS
 from censreg.reading.plausibility import warn_of_piles
 from censreg.reading.table import Table
 from censreg.reading.weights import read_weights, weight_unit
-from censreg.typing import Array
+from censreg.typing import Array, Frame
 
 #: A number given for one of these is a limit, not a column's position.
 _LIMITS = ("below", "above", "limit")
@@ -40,7 +41,7 @@ class Sample:
     rows: Array
 
 
-def as_table(estimator: BaseEstimator, X: Any, reset: bool) -> Table:
+def as_table(estimator: BaseEstimator, X: Frame, reset: bool) -> Table:
     """Validate X as scikit-learn does, leaving a frame's dtypes, and any text, as they are."""
     if not hasattr(X, "columns"):
         X = check_array(X, dtype=None, ensure_all_finite=False, estimator=estimator)
@@ -52,7 +53,7 @@ def as_table(estimator: BaseEstimator, X: Any, reset: bool) -> Table:
     return Table(X if hasattr(X, "columns") else pd.DataFrame(X, copy=False))
 
 
-def sample_weights(sample_weight: Any, n: int) -> Array:
+def sample_weights(sample_weight: ArrayLike | None, n: int) -> Array:
     """Weights as the fits take them."""
     if sample_weight is None:
         return np.ones(n)
@@ -93,7 +94,7 @@ class CensoredColumns(BaseEstimator):
         _independent: Any = field(init=False)
         _scaling: Any = field(init=False)
 
-    def _read(self, X: Any, sample_weight: Any = None, *, reset: bool) -> Sample:
+    def _read(self, X: Frame, sample_weight: ArrayLike | None = None, *, reset: bool) -> Sample:
         """Read X; in `fit`, `reset` learns the columns and leaves out rows with no weight."""
         if not reset:
             check_is_fitted(self)
@@ -132,7 +133,9 @@ class CensoredColumns(BaseEstimator):
             warn_of_piles(column.lower[column.exact], column.name)
         return Sample(table, x, covariates, weights[rows], rows)
 
-    def _read_with_target(self, X: Any, y: Any, sample_weight: Any) -> tuple[Sample, Array]:
+    def _read_with_target(
+        self, X: Frame, y: Any, sample_weight: ArrayLike | None
+    ) -> tuple[Sample, Array]:
         """Read X for `fit`, and y in the rows that it keeps."""
         if y is None:
             name = type(self).__name__

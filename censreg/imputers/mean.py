@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 
 from censreg.design.design import Covariates
@@ -22,7 +23,7 @@ from censreg.likelihood.multivariate import fit_joint_law
 from censreg.numerics.progress import counting
 from censreg.reading.censored import Censored
 from censreg.reading.table import Table
-from censreg.typing import Array
+from censreg.typing import Array, Frame
 
 #: No imputed value lies further past the data than this many times their range.
 MOST_RANGES = 20
@@ -84,7 +85,7 @@ class Filler(TransformerMixin, CensoredColumns):
             )
         return found
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """The input's names less each flag or upper bound; with `keep`, those and the new ones."""
         names = self._input_names(input_features)
         return np.append(names, self._targets(list(names))) if self.keep else names[self._kept]
@@ -138,7 +139,9 @@ class CensoredImputer(Filler):
     given: Any = ("bounds", "z")
     tail: str | None = None
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> CensoredImputer:
+    def fit(
+        self, X: Frame, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> CensoredImputer:
         """Fit the law. `y` is ignored."""
         if "y" in read_given(self.given):
             raise OptionError(
@@ -150,7 +153,7 @@ class CensoredImputer(Filler):
         with counting(None, "fitting the law"):
             return self.fit_bounds(sample.x, sample.covariates, sample.weights)
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Frame) -> Any:
         """Fill in the censored values."""
         sample = self._read(X, reset=False)
         return self._filled_in(sample, self.means(sample.x, sample.covariates))

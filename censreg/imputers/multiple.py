@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from censreg.design.design import Design
@@ -24,7 +26,10 @@ from censreg.numerics.sandwich import Sampling
 from censreg.outcomes.base import OrdinaryFit, Outcome
 from censreg.outcomes.families import by_name
 from censreg.reading.table import Table, completed_frame
-from censreg.typing import Array, RandomState
+from censreg.typing import Array, Frame, RandomState
+
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
 
 #: All the draws are held at once, and this many take 1.6 GB.
 MAX_DRAWN = 200_000_000
@@ -83,12 +88,12 @@ class MultipleImputer(Filler):
     n_jobs: int | None = None
     progress: bool | None = None
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> MultipleImputer:
+    def fit(self, X: Frame, y: Any, sample_weight: ArrayLike | None = None) -> MultipleImputer:
         """Fit the outcome and the law together, and make the draws."""
         sample, y = self._read_with_target(X, y, sample_weight)
         outcome, design = _linear_design(by_name(self.model), sample, y)
@@ -110,7 +115,7 @@ class MultipleImputer(Filler):
             completed_frame(self._training, self._drawn, values) for values in self.imputations_
         ]
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Frame) -> Any:
         """Fill in conditional means, which do not use the outcome."""
         sample = self._read(X, reset=False)
         return self._filled_in(sample, self.x_model_.means(sample.x, sample.covariates.matrix))
@@ -175,7 +180,9 @@ class _Drawer:
         return _Drawer, (self.joint,)
 
 
-def _impute(drawer: _Drawer, propose: Any, rng: np.random.Generator) -> list[Array]:
+def _impute(
+    drawer: _Drawer, propose: Callable[[np.random.Generator], Array], rng: np.random.Generator
+) -> list[Array]:
     values = drawer.joint.draw(drawer.integrator, propose(rng), rng)
     if not np.isfinite(np.array(values)).all():
         raise ConvergenceError("A draw is not finite: the law's tail is too uncertain.")

@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 
 from censreg.design.design import Covariates
@@ -15,7 +16,7 @@ from censreg.imputers.columns import CensoredColumns
 from censreg.laws.censoring import KnownCensoring, fit_censoring
 from censreg.laws.clock import Clock
 from censreg.reading.censored import Censored
-from censreg.typing import Array
+from censreg.typing import Array, Frame
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -59,19 +60,21 @@ class CensoringWeighter(TransformerMixin, CensoredColumns):
     stabilize: bool = True
     truncate: float | None = None
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> CensoringWeighter:
+    def fit(
+        self, X: Frame, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> CensoringWeighter:
         """Fit the censoring model. `y` is ignored."""
         sample = self._read(X, sample_weight, reset=True)
         if len(sample.x) > 1:
             raise NotApplicableError("CensoringWeighter takes one censored column.")
         return self.fit_bounds(sample.x[0], sample.covariates, sample.weights)
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Frame) -> Array:
         """Each row's weight, as one column."""
         sample = self._read(X, reset=False)
         return self.weights(sample.x[0], sample.covariates.matrix)[:, None]
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """The name of the one output column."""
         self._input_names(input_features)
         return np.array(["weight"], dtype=object)

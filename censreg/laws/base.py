@@ -86,6 +86,16 @@ class Law(ABC):
     ) -> tuple[Array, Array]:
         """The range within each row's bounds over which the log density falls by `reach`."""
 
+    def chosen(
+        self, x: Censored, covariates: Covariates, weights: Array, positive: bool, most_rows: int
+    ) -> Law:
+        """The law, ready to fit to these rows.
+
+        One that chooses its form does so on `most_rows`, and keeps X `positive` if asked.
+        """
+        regularisation = Regularisation.of(x, covariates.matrix, weights)
+        return self.adapted(x, covariates, weights).regularised(regularisation, x, weights)
+
     def adapted(self, x: Censored, covariates: Covariates, weights: Array) -> Law:
         """The law with any settings that it takes from the data, such as cut points."""
         return self

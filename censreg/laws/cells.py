@@ -144,7 +144,7 @@ class NPMLE(CoxCells):
 
     def describe(self) -> str:
         layers = f", in each of {len(self._strata)} strata" * (len(self._strata) > 1)
-        return f"nonparametric, with a free probability for {len(self.edges)} cells{layers}"
+        return f"a histogram of {len(self.edges)} cells{layers}, smoothed by a weak prior"
 
     def _layers(self, covariates: Covariates) -> int:
         self._strata = Strata(covariates, self.name, "x_formula")

@@ -6,12 +6,8 @@ from typing import Any
 
 from censreg.design.design import Covariates, Design
 from censreg.laws.base import Law
-from censreg.laws.fitted import require_information, sort_key
+from censreg.laws.fitted import require_information
 from censreg.laws.registry import density_law
-from censreg.laws.regularisation import Regularisation
-from censreg.laws.spline.form import choose_spline
-from censreg.laws.spline.law import Spline
-from censreg.numerics.subsample import spaced_rows
 from censreg.reading.censored import Censored
 from censreg.typing import Array
 
@@ -39,13 +35,4 @@ def choose_law(
     """Resolve a name or a law object; `positive` says that X is known to be so."""
     law = density_law(law)
     require_information(x)
-    if isinstance(law, Spline) and law.placed:
-        return law
-    regularisation = Regularisation.of(x, covariates.matrix, weights)
-    if not isinstance(law, Spline):
-        return law.adapted(x, covariates, weights).regularised(regularisation, x, weights)
-    whole = x
-    if weights.sum() > most_rows:
-        rows, weights = spaced_rows(sort_key(x, covariates.matrix), weights, most_rows)
-        x, covariates = x.take(rows), covariates.take(rows)
-    return choose_spline(law, x, covariates, weights, positive, regularisation).with_tails(whole)
+    return law.chosen(x, covariates, weights, positive, most_rows)

@@ -32,7 +32,7 @@ from censreg.results.details import Detail
 from censreg.results.estimate import Estimate, Inference
 from censreg.results.imputed import ImputedResults
 from censreg.results.results import Results
-from censreg.typing import Array
+from censreg.typing import Array, Frame
 
 #: Chains have mixed if no R-hat is higher, and the coefficients have this many effective draws.
 MOST_R_HAT, LEAST_EFFECTIVE = 1.05, 100
@@ -92,7 +92,7 @@ class BayesResults(ImputedResults):
             [joint.draw(integrator, params, rng) for params in draws[:: max(1, len(draws) // 100)]]
         )
 
-    def credible_band(self, exog: Any, alpha: float = 0.05, **options: Any) -> pd.DataFrame:
+    def credible_band(self, exog: Frame, alpha: float = 0.05, **options: Any) -> pd.DataFrame:
         """The fitted curve at exact rows, with pointwise intervals and a joint band."""
         design, outcome = self.model.recipe.design(exog, **options), self.model.outcome
         if not design.complete.all():

@@ -118,7 +118,7 @@ def _labels(problem: Problem, values: Any, key: str) -> pd.Series:
     return column
 
 
-def _covers(values: Any, design: Any) -> bool:
+def _covers(values: Any, design: Design) -> bool:
     """Whether a Series is labelled by exactly the usable rows, in any order."""
     labelled = isinstance(values, pd.Series) and values.index.is_unique
     return labelled and design.labels.is_unique and design.labels.isin(values.index).all()

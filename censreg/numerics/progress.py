@@ -6,14 +6,17 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 #: Seconds before a bar that nobody asked for appears.
 _DELAY = 2.0
-_COUNTER: ContextVar[Any] = ContextVar("counter", default=None)
+_COUNTER: ContextVar[tqdm | None] = ContextVar("counter", default=None)
 
 
-def bar(wanted: bool | None, label: str, total: int | None = None) -> Any:
+def bar(wanted: bool | None, label: str, total: int | None = None) -> tqdm:
     """A bar over `total` steps, or else a counter."""
     from tqdm import tqdm
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from censreg.errors import (
 )
 from censreg.numerics.progress import bar
 from censreg.typing import RandomState
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 T = TypeVar("T")
 #: With more failures than this, the replicates that remain are a selected sample.
@@ -44,7 +47,7 @@ class Runner:
             )
         return np.random.SeedSequence(state)
 
-    def bar(self, total: int, label: str) -> Any:
+    def bar(self, total: int, label: str) -> tqdm:
         """A progress bar over so many steps."""
         return bar(self.progress, label, total)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
@@ -14,6 +14,9 @@ from censreg.numerics.derivatives import Derivatives
 from censreg.numerics.distributions import Standard, expit, log_expit
 from censreg.outcomes.glm import GLM, whole_numbers
 from censreg.typing import Array, Value
+
+if TYPE_CHECKING:
+    from statsmodels.genmod.families.links import Link
 
 
 class Binomial(GLM):
@@ -65,7 +68,7 @@ def _log_choose(y: Array) -> Value:
 class LatentBinomial(Binomial):
     """A link that is the distribution function of `error`, worked in logs."""
 
-    def __init__(self, link: Any, error: Standard, name: str, expected_information: bool) -> None:
+    def __init__(self, link: Link, error: Standard, name: str, expected_information: bool) -> None:
         super().__init__(link, name, expected_information)
         self.error = error
 
@@ -97,7 +100,7 @@ class Logistic(LatentBinomial):
 
     ratio_name = "odds ratio"
 
-    def __init__(self, link: Any, name: str, expected_information: bool) -> None:
+    def __init__(self, link: Link, name: str, expected_information: bool) -> None:
         super().__init__(link, distributions.LOGISTIC, name, expected_information)
 
     def log_density(self, value: Value, parameters: Sequence[Value]) -> Value:

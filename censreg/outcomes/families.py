@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from statsmodels.genmod import families
 from statsmodels.genmod.families import links
@@ -16,8 +16,11 @@ from censreg.outcomes.counts import LogPoisson, NegativeBinomial, Poisson
 from censreg.outcomes.glm import GammaOutcome, Gaussian, InverseGaussian, LogLink
 from censreg.outcomes.normal import NormalOutcome
 
+if TYPE_CHECKING:
+    from statsmodels.genmod.families.links import Link
 
-def binary(link: Any, name: str) -> Outcome:
+
+def binary(link: Link, name: str) -> Outcome:
     """A binomial outcome, worked in logs if the link allows."""
     # statsmodels derives its other binomial links from Logit, so test for those first.
     if isinstance(link, links.Probit):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
@@ -17,6 +17,9 @@ from censreg.numerics.newton import inverse_information
 from censreg.outcomes.base import OrdinaryFit, Outcome, least_squares
 from censreg.outcomes.capabilities import Discretisable
 from censreg.typing import Array, Value
+
+if TYPE_CHECKING:
+    from statsmodels.genmod.families.links import Link
 
 
 class LogLink:
@@ -38,7 +41,7 @@ class GLM(Outcome, Discretisable):
     family: str
     rests_on_mean = states_only_mean = True
 
-    def __init__(self, link: Any, name: str = "glm", expected_information: bool = True) -> None:
+    def __init__(self, link: Link, name: str = "glm", expected_information: bool = True) -> None:
         self._link, self.name, self.expected_information = link, name, expected_information
         link_name = type(link).__name__.removesuffix("Link").lower()
         self.title = f"{self.family} regression, {link_name} link"

@@ -16,7 +16,7 @@ from censreg.reading.table import is_text, tidy
 from censreg.typing import Array
 
 
-def read_numbers(column: pd.Series, labels: Any, notation: Notation | None = None) -> Array:
+def read_numbers(column: pd.Series, labels: pd.Index, notation: Notation | None = None) -> Array:
     """A column as floats, NaN where it is missing."""
     if column.dtype.kind in "mM":
         raise DataError(
@@ -28,7 +28,7 @@ def read_numbers(column: pd.Series, labels: Any, notation: Notation | None = Non
     return read_lab_text(column, labels, notation or Notation(), words=False)[0]
 
 
-def read_flag(column: pd.Series, labels: Any, meaning: str) -> Array:
+def read_flag(column: pd.Series, labels: pd.Index, meaning: str) -> Array:
     """A flag as 1.0, 0.0 or NaN; `meaning` is what 1 stands for."""
     column = tidy(column)
     if isinstance(column.dtype, pd.CategoricalDtype):
@@ -71,7 +71,7 @@ def as_term(name: Any) -> str:
     return name if str(name).isidentifier() and not iskeyword(name) else f"Q({name!r})"
 
 
-def refuse_numbers_as_text(column: pd.Series, labels: Any) -> None:
+def refuse_numbers_as_text(column: pd.Series, labels: pd.Index) -> None:
     """Refuse a column of text that is mostly numbers, and quote the cells that are not."""
     codes, levels = pd.factorize(column)
     if not is_text(column) or types.is_numeric_dtype(levels := pd.Index(np.asarray(levels))):

@@ -45,7 +45,7 @@ class Censored:
     upper: Array
     entry: Array | None = None
     name: str = "X"
-    labels: Any = None
+    labels: pd.Index | None = None
     limit: Array | None = None
 
     def __post_init__(self) -> None:

@@ -65,7 +65,7 @@ class Notation:
 
 
 def read_lab_text(
-    column: pd.Series, labels: Any, notation: Notation, words: bool = True
+    column: pd.Series, labels: pd.Index, notation: Notation, words: bool = True
 ) -> tuple[Array, Array, Array]:
     """Each cell's lower and upper bounds, and the side of any that states none.
 

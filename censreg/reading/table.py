@@ -13,13 +13,13 @@ import pandas as pd
 from pandas.api import types
 
 from censreg.errors import DataError, listing
-from censreg.typing import Array
+from censreg.typing import Array, Frame
 
 
 class Table:
     """Read-only access to the columns of the caller's data, by name and by position."""
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Frame) -> None:
         #: Structured arrays in a dict, such as scikit-survival's outcomes.
         self.records: dict[Any, Array] = {}
         if isinstance(data, np.ndarray) and data.dtype.names:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import pandas as pd
 
 from censreg.errors import DataError, which_rows
@@ -11,7 +9,7 @@ from censreg.reading.cells import read_numbers
 from censreg.typing import Array
 
 
-def read_weights(column: pd.Series, labels: Any) -> Array:
+def read_weights(column: pd.Series, labels: pd.Index) -> Array:
     """Weights as floats, refusing negative ones."""
     values = read_numbers(column, labels)
     if (values < 0).any():

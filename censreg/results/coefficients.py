@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,9 @@ from censreg.design.terms import constraint_matrix
 from censreg.errors import ConvergenceError, OptionError
 from censreg.numerics.sandwich import wald
 from censreg.typing import Array, Value
+
+if TYPE_CHECKING:
+    from statsmodels.stats.contrast import ContrastResults
 
 
 def critical_value(alpha: float, df: Value) -> Value:
@@ -98,7 +101,7 @@ class Coefficients:
         df = float(self._df[matrix.any(axis=0)].min(initial=np.inf))
         return matrix @ self.params.to_numpy(), target, matrix @ self._covariance @ matrix.T, df
 
-    def t_test(self, r_matrix: Any) -> Any:
+    def t_test(self, r_matrix: Any) -> ContrastResults:
         """Test each of some linear hypotheses, such as ``"z = 0.25"``, as statsmodels does."""
         from statsmodels.stats.contrast import ContrastResults
 
@@ -109,7 +112,9 @@ class Coefficients:
             return ContrastResults(effect=effect, t=t, sd=sd, df_denom=df)
         return ContrastResults(effect=effect, statistic=t, sd=sd, distribution="norm")
 
-    def wald_test(self, r_matrix: Any, use_f: bool | None = None, scalar: bool = True) -> Any:
+    def wald_test(
+        self, r_matrix: Any, use_f: bool | None = None, scalar: bool = True
+    ) -> ContrastResults:
         """Test linear hypotheses jointly: by F if the fit uses t, otherwise by chi-square."""
         from statsmodels.stats.contrast import ContrastResults
 
@@ -122,7 +127,7 @@ class Coefficients:
             statistic=statistic, df_denom=rank, distribution="chi2", dist_args=(rank,)
         )
 
-    def f_test(self, r_matrix: Any) -> Any:
+    def f_test(self, r_matrix: Any) -> ContrastResults:
         """The F form of `wald_test`."""
         return self.wald_test(r_matrix, use_f=True)
 

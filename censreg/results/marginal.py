@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,11 @@ from censreg.errors import NotApplicableError, OptionError, require_choice
 from censreg.numerics.factors import Nodes
 from censreg.results.coefficients import Coefficients
 from censreg.results.summary import Summary
-from censreg.typing import Array
+from censreg.typing import Array, Frame
+
+if TYPE_CHECKING:
+    from censreg.design.recipe import Recipe
+    from censreg.results.results import Results
 
 #: A term that is level at this share of the possible values is a step function.
 _NEARLY_ALL = 0.999
@@ -61,7 +65,7 @@ class MarginalEffects(Coefficients):
         return Summary(title, {}, [self.summary_frame(alpha)], notes=[note])
 
 
-def marginal_effects(results: Any, data: Any, at: str) -> MarginalEffects:
+def marginal_effects(results: Results, data: Frame, at: str) -> MarginalEffects:
     """The slope of the prediction in each variable, through every term that holds it."""
     require_choice("at", at, ("overall", "mean", "median", "zero"))
     model, recipe = results.model, results.model.recipe
@@ -93,7 +97,7 @@ def marginal_effects(results: Any, data: Any, at: str) -> MarginalEffects:
     return marginal
 
 
-def _first_column(recipe: Any, variable: str) -> int:
+def _first_column(recipe: Recipe, variable: str) -> int:
     holds = [
         any(re.search(rf"\b{variable}\b", p.factor.code) for p in ps) for ps in recipe.terms.pieces
     ]
@@ -103,7 +107,9 @@ def _first_column(recipe: Any, variable: str) -> int:
 class _Means:
     """Mean predictions with some variables changed. Each comes with its gradient after it."""
 
-    def __init__(self, results: Any, design: Design, columns: Mapping[str, Any], at: str) -> None:
+    def __init__(
+        self, results: Results, design: Design, columns: Mapping[str, Any], at: str
+    ) -> None:
         self.recipe, self.outcome = results.model.recipe, results.model.outcome
         self.params, self.design, self.columns = results.estimate.params, design, columns
         self.values, self.shares = _possible_values(results, design)
@@ -248,7 +254,7 @@ def _steps(design: Design, values: list[Array], number: int) -> dict[str, float]
     return {f"{flat[0].label}[T.{name}]": x[row] for name, row in zip(names, rows)}
 
 
-def _possible_values(results: Any, design: Design) -> tuple[list[Array], Array]:
+def _possible_values(results: Results, design: Design) -> tuple[list[Array], Array]:
     """Values of X for each row, shaped (values, rows), and their weights."""
     if design.exact.all():
         return [x.lower[None] for x in design.x], np.ones((1, 1))

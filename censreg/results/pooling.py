@@ -81,6 +81,27 @@ def pool(fits: Sequence[Any]) -> PooledResults:
     fits : sequence of statsmodels results
         Anything with `params` and ``cov_params()``. The data sets must be draws, such as
         those of `MultipleImputer`; conditional means would count the variance wrongly.
+
+    Returns
+    -------
+    PooledResults
+        Coefficients, standard errors and tests, by Rubin's rules.
+
+    References
+    ----------
+    Barnard and Rubin (1999). Small-sample degrees of freedom with multiple imputation.
+    Biometrika 86.
+
+    Examples
+    --------
+    >>> import statsmodels.formula.api as smf
+    >>> import censreg
+    >>> data = censreg.simulate.Study(share=0.3).sample(500, random_state=0)
+    >>> X, y = data[["w", "delta", "z"]], data["y"]
+    >>> imputer = censreg.MultipleImputer("w", "delta", random_state=0).fit(X, y)
+    >>> fits = [smf.ols("y ~ w + z", each.assign(y=y)).fit() for each in imputer.completed_data()]
+    >>> list(censreg.pool(fits).params.index)
+    ['Intercept', 'w', 'z']
     """
     fits = list(fits)
     if len(fits) < 2:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,10 @@ from censreg.numerics.louis import expand_slots
 from censreg.outcomes.capabilities import MoreTargets, TimeToEvent
 from censreg.reading.table import Table
 from censreg.results.coefficients import critical_value
-from censreg.typing import Array, Value
+from censreg.typing import Array, Frame, Value
+
+if TYPE_CHECKING:
+    from censreg.results.results import Results
 
 
 @dataclass
@@ -76,7 +79,7 @@ class Prediction:
 class OutcomePredictor:
     """Makes the predictions of one fit."""
 
-    def __init__(self, results: Any, strict: bool = True) -> None:
+    def __init__(self, results: Results, strict: bool = True) -> None:
         """Unless `strict`, a row whose mean is infinite gets NaN and not an error."""
         self.results, self.model, self.estimate = results, results.model, results.estimate
         self.strict = strict
@@ -90,7 +93,7 @@ class OutcomePredictor:
         """The law that censored rows are averaged over."""
         return self.results.prediction_law
 
-    def predict(self, data: Any, which: str | None, options: Mapping[str, Any]) -> pd.Series:
+    def predict(self, data: Frame, which: str | None, options: Mapping[str, Any]) -> pd.Series:
         """The prediction of each row."""
         limits = {key: options[key] for key in ("below", "above") if key in options}
         design, index, positions = self.rows(
@@ -103,7 +106,7 @@ class OutcomePredictor:
             _spread_out(self.moments(design, target, False)[0], positions, index), index
         )
 
-    def survival(self, data: Any, times: Any, options: Mapping[str, Any]) -> pd.DataFrame:
+    def survival(self, data: Frame, times: Any, options: Mapping[str, Any]) -> pd.DataFrame:
         """Each row's chance of surviving past each time."""
         if not isinstance(outcome := self.model.outcome, TimeToEvent):
             raise NotApplicableError(f"{outcome.name} has no survival curve; aft and phreg do.")
@@ -117,7 +120,7 @@ class OutcomePredictor:
             )
         return pd.DataFrame(curves, index)
 
-    def with_errors(self, data: Any, which: str | None, options: Mapping[str, Any]) -> Prediction:
+    def with_errors(self, data: Frame, which: str | None, options: Mapping[str, Any]) -> Prediction:
         """Predictions with delta-method standard errors, which count the fitted law."""
         return self.of_design(*self.rows(data, options), which)
 
@@ -161,7 +164,7 @@ class OutcomePredictor:
             require_choice("which", which, (outcome.default_target, "linear", *others))
         return lambda eta: (outcome.mean(eta), outcome.mean_slope(eta))
 
-    def rows(self, data: Any, options: Mapping[str, Any]) -> tuple[Design, pd.Index, Array]:
+    def rows(self, data: Frame, options: Mapping[str, Any]) -> tuple[Design, pd.Index, Array]:
         """The design to predict for, the index of the answer, and where its rows go."""
         if unknown := set(options) - {"offset", "exposure", "strata"} or (data is None and options):
             raise OptionError(f"predict takes offset= and exposure= with new rows, not {unknown}.")

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from censreg.design.design import Design
 from censreg.laws.fitted import FittedLaw
 from censreg.likelihood.univariate import UnivariateIntegrator
 from censreg.typing import Array
 
+if TYPE_CHECKING:
+    from censreg.results.results import Results
 
-def subject_effects(results: Any) -> tuple[pd.DataFrame, pd.Series]:
+
+def subject_effects(results: Results) -> tuple[pd.DataFrame, pd.Series]:
     """The effects' means, in a row for each subject; and each row's mean with them."""
     model = results.model
     design, outcome, shapes = model.plug_in(model.design), model.outcome, results.estimate.shapes
@@ -25,7 +29,7 @@ def subject_effects(results: Any) -> tuple[pd.DataFrame, pd.Series]:
     return table, pd.Series(fixed + own, design.labels)
 
 
-def _fixed_part(results: Any, design: Any) -> Array:
+def _fixed_part(results: Results, design: Design) -> Array:
     """Each row's mean, over what the subject's outcomes and bounds say of its one X."""
     outcome, estimate = results.model.outcome, results.estimate
     shared = design.per_subject and not design.complete.all()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,15 @@ from censreg.errors import NotApplicableError
 from censreg.outcomes.capabilities import TimeToEvent
 from censreg.results.coefficients import Coefficients
 
+if TYPE_CHECKING:
+    from censreg.results.results import Results
 
-def ratios(results: Any, alpha: float, hazard: bool) -> pd.DataFrame:
+
+def ratios(results: Results, alpha: float, hazard: bool) -> pd.DataFrame:
     """Exponentiated coefficients, without the intercept."""
     outcome = results.model.outcome
-    name, source = outcome.ratio_name, results
+    name = outcome.ratio_name
+    source: Coefficients = results
     if hazard and name != "hazard ratio":
         name, source = "hazard ratio", _hazard_ratios(results)
     if name is None:
@@ -27,12 +31,12 @@ def ratios(results: Any, alpha: float, hazard: bool) -> pd.DataFrame:
     return table.drop("Intercept", errors="ignore")
 
 
-def _hazard_ratios(results: Any) -> Coefficients:
+def _hazard_ratios(results: Results) -> Coefficients:
     """Those that an accelerated model implies; the error of its shapes counts too."""
     outcome, estimate, found = results.model.outcome, results.estimate, None
     if isinstance(outcome, TimeToEvent) and estimate.with_shapes is not None:
         found = outcome.log_hazard_ratios(results.params.to_numpy(), estimate.shapes)
-    if found is None:
+    if found is None or estimate.with_shapes is None:
         raise NotApplicableError(
             "Hazard ratios need a Weibull aft fitted by 'mle' or 'complete_case', or phreg."
         )

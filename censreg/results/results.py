@@ -21,7 +21,7 @@ from censreg.results.prediction import OutcomePredictor, Prediction
 from censreg.results.random_effects import subject_effects
 from censreg.results.ratios import ratios
 from censreg.results.summary import Summary
-from censreg.typing import Array, Value
+from censreg.typing import Array, Frame, Value
 
 
 class Results(Coefficients):
@@ -157,7 +157,9 @@ class Results(Coefficients):
     def _predictor(self) -> OutcomePredictor:
         return OutcomePredictor(self)
 
-    def predict(self, exog: Any = None, which: str | None = None, **options: Any) -> pd.Series:
+    def predict(
+        self, exog: Frame | None = None, which: str | None = None, **options: Any
+    ) -> pd.Series:
         """Predict for new rows, or for the rows of the fit.
 
         A censored row gets the average over the values that it could have, given
@@ -180,12 +182,12 @@ class Results(Coefficients):
         return self._predictor.predict(exog, which, options)
 
     def get_prediction(
-        self, exog: Any = None, which: str | None = None, **options: Any
+        self, exog: Frame | None = None, which: str | None = None, **options: Any
     ) -> Prediction:
         """Predictions, as from `predict`, with standard errors and intervals."""
         return self._predictor.with_errors(exog, which, options)
 
-    def predict_survival(self, exog: Any, times: Any, **options: Any) -> pd.DataFrame:
+    def predict_survival(self, exog: Frame, times: Any, **options: Any) -> pd.DataFrame:
         """Survival curves of `aft` and `phreg`: a row for each row, and a column for each time."""
         return self._predictor.survival(exog, times, options)
 
@@ -196,7 +198,7 @@ class Results(Coefficients):
         """
         return ratios(self, alpha, hazard)
 
-    def get_margeff(self, exog: Any = None, at: str = "overall") -> MarginalEffects:
+    def get_margeff(self, exog: Frame | None = None, at: str = "overall") -> MarginalEffects:
         """Slopes of the prediction in each numeric variable, the true X among them.
 
         Parameters
@@ -208,7 +210,7 @@ class Results(Coefficients):
         """
         if isinstance(exog, str):
             # statsmodels takes `at` first.
-            exog, at = None, exog
+            return marginal_effects(self, None, exog)
         return marginal_effects(self, exog, at)
 
     def wald_test_terms(self, skip_single: bool = False) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,9 @@ import censreg
 from censreg.errors import require_choice
 from censreg.simulate.study import OUTCOMES
 from censreg.typing import RandomState
+
+if TYPE_CHECKING:
+    from censreg.methods.base import Model
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Analytes:
         """The first analyte, as the formula writes it."""
         return next(iter(self.truth))
 
-    def model(self, data: pd.DataFrame, **options: Any) -> Any:
+    def model(self, data: pd.DataFrame, **options: Any) -> Model:
         """The true model on `data`, with the options of `censreg.ols`."""
         return getattr(censreg, self.outcome)(f"y ~ {' + '.join(self.truth)} + z", data, **options)
 

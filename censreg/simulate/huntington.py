@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 import censreg
 from censreg.typing import Array, RandomState
+
+if TYPE_CHECKING:
+    from censreg.methods.base import Model
 
 _YEARS_PAST_ONSET = "I(age - cens(onset, diagnosed, entry=age))"
 
@@ -38,7 +41,7 @@ class Huntington:
         """The true coefficients."""
         return {"Intercept": 1.0, self.term: 0.1, "cag": 0.1}
 
-    def model(self, data: pd.DataFrame, **options: Any) -> Any:
+    def model(self, data: pd.DataFrame, **options: Any) -> Model:
         """The true model on `data`, with the options of `censreg.ols`."""
         return censreg.ols(self.formula, data, **options)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,9 @@ import pandas as pd
 import censreg
 from censreg.errors import require_choice
 from censreg.typing import Array, RandomState
+
+if TYPE_CHECKING:
+    from censreg.methods.base import Model
 
 Rng = np.random.Generator
 _TERM = "cens(w, delta)"
@@ -33,7 +36,7 @@ class Published:
         exact = side * data["x"] <= side * data["c"]
         return data.assign(w=data["x"].where(exact, data["c"]), delta=exact.astype(int))
 
-    def model(self, data: pd.DataFrame, **options: Any) -> Any:
+    def model(self, data: pd.DataFrame, **options: Any) -> Model:
         """The true model on `data`, with the options of `censreg.ols`."""
         return censreg.ols(f"y ~ {self.term} + z", data, **options)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,9 @@ from censreg.errors import require_choice
 from censreg.simulate.huntington import Huntington
 from censreg.simulate.study import Study
 from censreg.typing import Array, RandomState
+
+if TYPE_CHECKING:
+    from censreg.methods.base import Model
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class OtherOutcome:
         }
         return calls.get(self.outcome, (f"cens(time, status) ~ {right}", {}))
 
-    def model(self, data: pd.DataFrame, **options: Any) -> Any:
+    def model(self, data: pd.DataFrame, **options: Any) -> Model:
         """The true model on `data`."""
         return getattr(censreg, self.outcome)(self.call[0], data, **self.call[1], **options)
 
@@ -96,7 +99,7 @@ class Switch:
         """The true log hazard ratios."""
         return {self.term: float(np.log(2)), "z": 0.3}
 
-    def model(self, data: pd.DataFrame, **options: Any) -> Any:
+    def model(self, data: pd.DataFrame, **options: Any) -> Model:
         """The true model on `data`."""
         return censreg.phreg(f"cens(time, status) ~ {self.term} + z", data, **options)
 
@@ -145,7 +148,7 @@ class Trajectory:
             return 5 + 0.1 * years_past_onset
         return 10 / (1 + np.exp(-(years_past_onset + 3) / 6))
 
-    def model(self, data: pd.DataFrame, **options: Any) -> Any:
+    def model(self, data: pd.DataFrame, **options: Any) -> Model:
         """The trajectory, with a random intercept."""
         return censreg.mixedlm(f"score ~ {self.term} + cag", data, groups="subject", **options)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,9 @@ from censreg.errors import CensregError, FormulaError, OptionError, require_coun
 from censreg.numerics.resampling import Runner
 from censreg.typing import Array, RandomState
 
+if TYPE_CHECKING:
+    from censreg.methods.base import Model
+
 
 class Simulated(Protocol):
     """What `run` needs of a design; write your own to plan a study."""
@@ -20,9 +23,9 @@ class Simulated(Protocol):
     @property
     def truth(self) -> Mapping[str, float]: ...
 
-    def sample(self, n: int, random_state: Any) -> pd.DataFrame: ...
+    def sample(self, n: int, random_state: RandomState) -> pd.DataFrame: ...
 
-    def model(self, data: pd.DataFrame, **options: Any) -> Any: ...
+    def model(self, data: pd.DataFrame, **options: Any) -> Model: ...
 
 
 def run(

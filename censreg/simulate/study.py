@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,9 @@ from scipy import special
 import censreg
 from censreg.errors import OptionError, require_choice
 from censreg.typing import Array, RandomState
+
+if TYPE_CHECKING:
+    from censreg.methods.base import Model
 
 Rng = np.random.Generator
 
@@ -137,7 +140,7 @@ class Study:
         """The true coefficients."""
         return {"Intercept": self.intercept, self.term: self.slope, "z": 0.25}
 
-    def model(self, data: pd.DataFrame, **options: Any) -> Any:
+    def model(self, data: pd.DataFrame, **options: Any) -> Model:
         """The true model on `data`, with the options of `censreg.ols`."""
         if self.outcome in ("gamma", "inverse_gaussian"):
             from statsmodels.genmod import families

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -14,9 +15,11 @@ from censreg.laws.base import Law
 from censreg.laws.fitted import FittedLaw, fit_law
 from censreg.laws.location_scale import LogNormal, Normal
 from censreg.laws.regularisation import Regularisation
-from censreg.laws.spline.law import Spline
 from censreg.reading.censored import Censored
 from censreg.typing import Array
+
+if TYPE_CHECKING:
+    from censreg.laws.spline.law import Spline
 
 #: The spline's sizes. Its form is chosen at the first, which also says how long a tail to expect.
 _KNOTS = (6, 9, 13)

@@ -11,9 +11,13 @@ import numpy as np
 from scipy import special
 from scipy.linalg import block_diag
 
+from censreg.design.design import Covariates
 from censreg.errors import require_choice, require_count
 from censreg.laws.base import Law, NormalScale
+from censreg.laws.fitted import sort_key
 from censreg.laws.horizon import Horizon
+from censreg.laws.regularisation import Regularisation
+from censreg.laws.spline.form import choose_spline
 from censreg.laws.spline.knots import normal_beyond, place_knots, standing_for_censored
 from censreg.numerics.derivatives import Density, Derivatives
 from censreg.numerics.distributions import NORMAL
@@ -21,6 +25,7 @@ from censreg.numerics.factors import Columns, Constant, Predictor
 from censreg.numerics.quadrature import Accuracy
 from censreg.numerics.rising_splines import RisingBasis, SplineValues
 from censreg.numerics.scaling import Scaling
+from censreg.numerics.subsample import spaced_rows
 from censreg.reading.censored import Censored
 from censreg.typing import Array, Value
 
@@ -106,6 +111,18 @@ class Spline(Law):
         law.shift, law._tail_sds = self.shift or "score", _STIFF_TAIL_SDS
         law._step_sd = _STEP_SD if x.exact.any() else _HIDDEN_STEP_SD
         return law
+
+    def chosen(
+        self, x: Censored, covariates: Covariates, weights: Array, positive: bool, most_rows: int
+    ) -> Law:
+        if self.placed:
+            return self
+        whole, regularisation = x, Regularisation.of(x, covariates.matrix, weights)
+        if weights.sum() > most_rows:
+            rows, weights = spaced_rows(sort_key(x, covariates.matrix), weights, most_rows)
+            x, covariates = x.take(rows), covariates.take(rows)
+        found = choose_spline(self, x, covariates, weights, positive, regularisation)
+        return found.with_tails(whole)
 
     def with_form(self, knots: int, log: bool, shift: str) -> Spline:
         """The same law with these settings."""

@@ -103,3 +103,14 @@ def test_marginal_effects_agree_with_statsmodels():
     found = censreg.logit(FORMULA, data).fit().get_margeff()
     assert_allclose(found.margeff, expected.margeff, atol=1e-5)
     assert_allclose(found.margeff_se, expected.margeff_se, rtol=1e-3)
+
+
+def test_sensitivity_undoes_a_known_dependence():
+    data = Study("lognormal", share=0.5).sample(3000, 0)
+    rng, censored = np.random.default_rng(1), data["delta"] == 0
+    true = data["x"] + censored * (data["x"] - data["w"])
+    data["y"] = true + rng.normal(scale=0.5, size=len(data))
+    found = censreg.sensitivity(FORMULA, data, x_model="lognormal", laws=[], factors=[2])
+    rows = found.to_frame().query("scenario == 'dependence'").set_index("setting")
+    errors = (rows["estimate"] - 1) / rows["std_err"]
+    assert abs(errors[2]) < 3.7 < errors[1]

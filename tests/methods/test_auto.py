@@ -32,7 +32,7 @@ def test_the_rule_and_its_explanation(study, method, phrase):
 
 
 def test_the_manual_shows_the_rule():
-    page = (Path(__file__).parents[1] / "docs" / "choosing.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "choosing.md").read_text("utf-8")
     lines = page.split("|---|---|---|\n")[1].split("\n\n")[0].splitlines()
     shown = [line.split("|")[2].strip(" `") for line in lines]
     assert shown == ["the ordinary fit", *(rule.method for rule in RULES[1:])]
