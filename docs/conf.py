@@ -13,4 +13,3 @@ myst_enable_extensions = ["dollarmath"]
 html_theme_options = {"page_width": "1100px", "description": "Regression with censored covariates"}
 autodoc_typehints = "none"
 default_role = "code"
-napoleon_custom_sections = [("Options", "params_style")]

@@ -92,7 +92,7 @@ def forest(
             (rows["upper"] - rows["estimate"]).clip(0),
         ]
         if len(rows):
-            ax.errorbar(rows["estimate"], places[chosen], xerr=errors, markersize=5, **style)
+            ax.errorbar(rows["estimate"], places[chosen], xerr=errors, markersize=5, **style)  # type: ignore[arg-type]
     ax.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
     ax.set_yticks(places, [plain(label) for label in labels])
     ax.set(xlabel=f"Coefficient of {plain(term)}", ylim=(len(table) - 0.4, -0.6))

@@ -104,6 +104,8 @@ def compare(
         Such as `censreg.logit`; by default `censreg.ols`.
     methods : list of str, optional
         By default all of them; ``"bayes"`` only up to 20,000 rows.
+    alpha : float
+        The intervals cover with probability 1 - `alpha`.
     cov_kwds : dict, optional
         Clusters and strata, as for `fit`.
     **options

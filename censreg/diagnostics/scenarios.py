@@ -15,10 +15,12 @@ from censreg.diagnostics.comparison import coefficient_rows, main_term
 from censreg.errors import CensregError, OptionError, listing
 from censreg.laws import Law
 from censreg.likelihood.model import JointModel
-from censreg.likelihood.search import JointFit, fit_two_stage
+from censreg.likelihood.search import JointFit, fit_joint, fit_two_stage
 from censreg.methods.complete_case import CompleteCase
 from censreg.methods.mle import MLE
 from censreg.numerics.factors import Nodes
+from censreg.numerics.newton import Search
+from censreg.outcomes.base import OrdinaryFit
 from censreg.reading.censored import Censored
 from censreg.results.results import Results, row_facts
 from censreg.results.summary import Summary
@@ -66,21 +68,23 @@ class Sensitivity(Report):
 
 
 class _Stretched(MLE):
-    """The outcome refitted under a fit's law, seeing censored values stretched from `origin`."""
+    """A fit again, with the outcome seeing censored values stretched from `origin`."""
 
-    def __init__(self, fit: Results, origin: tuple[Array, Array], factor: float) -> None:
-        super().__init__(fit.model.problem, x_model=fit.model.joint.law, stages=2)
-        self.joint, self.first, self.warp = (
-            fit.model.joint,
-            fit.x_model,
-            partial(_stretch, origin, factor),
-        )
+    def __init__(
+        self, fit: Results, origin: tuple[Array, Array], factor: float, holds_law: bool
+    ) -> None:
+        stages = 2 if holds_law else 1
+        super().__init__(fit.model.problem, x_model=fit.model.joint.law, stages=stages)
+        self.joint, self.reference = fit.model.joint, fit
+        self.warp = partial(_stretch, origin, factor)
 
-    def _search(self, joint: JointModel, complete: Any, start: Any = None) -> JointFit:
+    def _search(self, joint: JointModel, complete: OrdinaryFit | None, search: Search) -> JointFit:
         assert isinstance(joint.law, Law)
-        return fit_two_stage(
-            joint.outcome, joint.design, joint.law, None, warp=self.warp, first=self.first
-        )
+        parts = (joint.outcome, joint.design, joint.law)
+        if self.options.stages == 2:
+            return fit_two_stage(*parts, None, warp=self.warp, first=self.reference.x_model)
+        start = np.linalg.solve(joint.to_user, self.reference.all_params)
+        return fit_joint(*parts, start=start, warp=self.warp)
 
 
 def _stretch(origin: tuple[Array, Array], factor: float, nodes: Nodes) -> Nodes:
@@ -118,7 +122,7 @@ def sensitivity(
 
     Parameters
     ----------
-    formula, data, model, cov_kwds, **options
+    formula, data, model, alpha, cov_kwds, **options
         As for `compare`.
     term : str, optional
         The coefficient to follow; by default the first that holds X.
@@ -161,8 +165,10 @@ def sensitivity(
         and (design.x[0].left | design.x[0].right | (design.x[0].side is not None)).any()
     ):
         for scenario, origin in _origins(design.x[0]).items():
+            # A refitted law would undo the stretch of its own tail. But one that was fitted under
+            # independence has already bent to any dependence, which must not count twice.
             plans += [
-                (scenario, k, partial(_Stretched, reference, origin, k))
+                (scenario, k, partial(_Stretched, reference, origin, k, scenario == "tail"))
                 for k in sorted({*factors, 1})
             ]
     base = _verdict(coefficient_rows(reference, alpha).set_index("term").loc[term])

@@ -142,10 +142,14 @@ def fit_joint(
     start: Array | None = None,
     tolerance: float = 1e-6,
     most_steps: int = Search.most_steps,
+    warp: Warp | None = None,
 ) -> JointFit:
-    """Maximise over the outcome's and the law's parameters together."""
+    """Maximise over the outcome's and the law's parameters together.
+
+    `warp` moves the values that the outcome sees.
+    """
     require_information(design.x[0])
-    joint = UnivariateIntegrator(outcome, design, law)
+    joint = UnivariateIntegrator(outcome, design, law, warp=warp)
     if law.accuracy is not None:
         tolerance = max(tolerance, _FOR_SHORT_RULES)
     if start is None and len(design) > MANY_ROWS and not em:
@@ -163,7 +167,7 @@ def fit_joint(
             return JointFit.at(found, joint, joint.n_outcome, steps)
         except NoMaximumError as error:
             # In a very long tail, a law's short rule is too noisy for the search to settle.
-            joint = UnivariateIntegrator(outcome, design, law, CAREFUL)
+            joint = UnivariateIntegrator(outcome, design, law, CAREFUL, warp)
             start, tolerance = start if error.reached is None else error.reached, _WITHIN_NOISE
     try:
         found = maximize(

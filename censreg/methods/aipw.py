@@ -286,7 +286,7 @@ class MACC(AIPW):
         weighter.fit_bounds(design.x[0], design.covariates["c"], design.law_weights)
         fit = complete_case_fit(self.outcome, design)
         estimate = Estimate(
-            self.name, fit.coefficients, design.scaling, fit.influence, len(design), fit.shapes
+            self.name, fit.coefficients, fit.units, fit.influence, len(design), fit.shapes
         )
         estimate.laws["c"], estimate.leverage = weighter.c_model_, fit.leverage
         return estimate, fit

@@ -282,7 +282,7 @@ def ordinary_estimate(
     return Estimate(
         method,
         fit.coefficients,
-        outcome.layout(fit.design).units,
+        fit.units,
         fit.influence if influence else None,
         len(fit.rows),
         shapes,

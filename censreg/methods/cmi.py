@@ -63,7 +63,9 @@ class CMI(Model):
     """Replace each column that holds X by its conditional mean, then fit as usual."""
 
     name = "cmi"
-    needs = frozenset({Need.ROWS_STAND_ALONE, Need.ONE_VALUE_PER_TERM, Need.COLUMNS})
+    needs = frozenset(
+        {Need.ROWS_STAND_ALONE, Need.ONE_VALUE_PER_TERM, Need.COLUMNS, Need.SINGLE_INDEX}
+    )
     Options = CMIOptions
     options: CMIOptions
     several = True

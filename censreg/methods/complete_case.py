@@ -36,7 +36,7 @@ def robust_complete_cases(
     estimate = replace(ordinary_estimate("complete_case", fit), corrected=True)
     # Weights that count no rows leave a sum that is no likelihood.
     estimate.llf = None if design.weighted else estimate.llf
-    if inference is not None:
+    if inference is not None and outcome.single_index(design):
         seen = np.tile(design.complete[:, None], len(design.x))
         check_form(estimate, fit, seen, inference.sampling)
     return estimate

@@ -18,7 +18,7 @@ class Indicator(Model):
     """Set the terms that hold X to zero in censored rows, and flag each kind of censoring."""
 
     name = "indicator"
-    needs = frozenset({Need.ROWS_STAND_ALONE, Need.COLUMNS})
+    needs = frozenset({Need.ROWS_STAND_ALONE, Need.COLUMNS, Need.SINGLE_INDEX})
     assumption = "biased unless X is unrelated to the other covariates"
 
     def check_data(self) -> None:

@@ -137,7 +137,7 @@ def weighted_estimate(
     estimate = Estimate(
         "ipw",
         fit.coefficients,
-        design.scaling,
+        fit.units,
         None if adjustment is None else fit.influence + adjustment,
         len(design),
         fit.shapes,

@@ -118,7 +118,7 @@ class MI(WholeLikelihood):
         draws, trace = impute_visits(
             self.outcome, design, law, self.options.n_imputations, self.problem.runner
         )
-        base = Estimate(self.name, np.empty(0), design.scaling, None, len(design), np.empty(0))
+        base = Estimate(self.name, np.empty(0), self.layout.units, None, len(design), np.empty(0))
         base.details["trace"] = trace
         base.notes.append(
             f"The draws assume that X is {law.name}, with a random intercept for each subject."

@@ -19,7 +19,7 @@ from censreg.numerics.factors import Constant, Factor, IndexedFactor, Linear, Pr
 from censreg.numerics.leverage import Leverage
 from censreg.numerics.louis import Evaluation, Likelihood, point_block
 from censreg.numerics.newton import NoMaximumError, Search, inverse_information, maximize
-from censreg.numerics.scaling import require_full_rank
+from censreg.numerics.scaling import Units, require_full_rank
 from censreg.outcomes.capabilities import Discretisable, Need, SubjectEffects
 from censreg.outcomes.layout import Layout, ParameterBlock
 from censreg.outcomes.least_squares import LeastSquares, scaling_rows
@@ -46,6 +46,11 @@ class OrdinaryFit:
     def coefficients(self) -> Array:
         """The parameters that results report."""
         return self.params[: len(self.params) - len(self.outcome.shape_names)]
+
+    @property
+    def units(self) -> Units:
+        """The names of the coefficients, and the map to the data's units."""
+        return self.outcome.layout(self.design).units
 
     @property
     def shapes(self) -> Array:
@@ -216,6 +221,8 @@ class Outcome(ABC):
             found[Need.COLUMNS] = (
                 f"fills in the columns of a linear predictor, and {self.name} has none"
             )
+        if not self.single_index(design):
+            found[Need.SINGLE_INDEX] = f"corrects one predictor, and {self.name} reports more"
         return found
 
     def check_data(self, design: Design) -> None:  # noqa: B027
@@ -349,9 +356,9 @@ class Outcome(ABC):
         """Score residuals, and the linear predictor, of the model that has no X."""
         reduced = replace(design, exog=covariates.matrix, scaling=covariates.scaling)
         fit = self.fit(reduced, tolerance=1.0)
-        index = covariates.matrix @ fit.coefficients
+        index = covariates.matrix @ fit.params[: covariates.matrix.shape[1]]
         eta = index + design.offset
-        return self.score_residuals(design, eta, fit.shapes), index
+        return self.score_residuals(design, eta, fit.params[covariates.matrix.shape[1] :]), index
 
     def score_residuals(self, design: Design, eta: Array, shapes: Array) -> Array:
         """The derivative of each row's log density in its linear predictor."""

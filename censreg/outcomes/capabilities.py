@@ -24,6 +24,8 @@ class Need(Enum):
     ROWS_STAND_ALONE = auto()
     #: The predictor is linear in columns, which can be filled in or flagged.
     COLUMNS = auto()
+    #: The coefficients are those of one predictor, and no others.
+    SINGLE_INDEX = auto()
     #: Each term of the likelihood holds one value of X.
     ONE_VALUE_PER_TERM = auto()
     #: The values that the outcome might have taken can be listed.

@@ -33,7 +33,7 @@ def test_kaplan_meier_with_ties_and_negative_times(entry):
 
 
 def test_cox_with_ties_and_weights():
-    counts, covariates = RNG.integers(1, 4, 300), Covariates.of(Z, ["a", "b"])
+    counts, covariates = np.random.default_rng(1).integers(1, 4, 300), Covariates.of(Z, ["a", "b"])
     theirs = CoxPHSurvivalAnalysis(tol=1e-13).fit(
         Z.repeat(counts, axis=0), Surv.from_arrays(EVENT, TIME).repeat(counts)
     )
@@ -51,7 +51,7 @@ def test_cox_with_delayed_entry():
 @pytest.mark.parametrize("kind", ["cox", "km", "stratified"])
 def test_influence_is_the_derivative_in_a_rows_weight(kind):
     covariates = Covariates.of(Z, ["a", "b"]).select([0, 1, 2] if kind == "cox" else [0, 2])
-    z, loads = covariates.matrix, RNG.normal(size=(1, 300))
+    z, loads = covariates.matrix, np.random.default_rng(2).normal(size=(1, 300))
     strata = Strata(covariates, "km", "x_formula") if kind == "stratified" else None
 
     def fitted(weights):

@@ -5,6 +5,7 @@ noise. Their ratio is sharp where a simulation of equal cost would allow an erro
 """
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import FORMULA
 from numpy.testing import assert_allclose
@@ -25,7 +26,7 @@ CASES = {
     **dict.fromkeys(("aipw", "acc", "macc", "sparcc", "cmi", "mle"), (LINEAR, WEIBULL)),
     "augmented": (LINEAR, {}),
     "tail_free": (LINEAR, {}),
-    "mi": (LINEAR, WEIBULL | {"n_imputations": 100, "random_state": 0}),
+    "mi": (LINEAR, WEIBULL | {"n_imputations": 40, "random_state": 0}),
     # A threshold that moved between the parts would add noise of its own.
     "threshold": (LINEAR, {"threshold": 0.7}),
     "ace": (Trajectory(linear=True), {}),
@@ -35,15 +36,14 @@ CASES = {
 def over_jackknife(design, **options):
     """The fit's standard errors over the jackknife's, on average over the coefficients."""
     data = design.sample(3000, 0)
-    part = (data["subject"] if "subject" in data else data.index).to_numpy() % PARTS
+    part = data.get("subject", data.index).to_numpy() % PARTS
     fit = design.model(data, **options).fit()
     rest = [design.model(data[part != k], **options).fit().params for k in range(PARTS)]
     moved = (fit.params.to_numpy() - np.array(rest)) * (PARTS - 1) / PARTS
     influence = fit.estimate.influence @ fit.estimate.scaling.to_user.T
     by_part = np.array([influence[part == k].sum(axis=0) for k in range(PARTS)])
     if "subject" in data:
-        influence = data[[]].assign(**dict(zip("abcdefgh", influence.T)))
-        influence = influence.groupby(data["subject"]).sum()
+        influence = pd.DataFrame(influence, data["subject"]).groupby("subject").sum()
     norms = [np.linalg.norm(each, axis=0) for each in (influence, by_part, moved)]
     return stats.gmean(fit.bse / norms[0] * norms[1] / norms[2])
 

@@ -17,7 +17,7 @@ REFUSED = {
     "nls": {"threshold", "ace", "indicator", "cmi"},
     **dict.fromkeys(["tobit", "aft", "phreg", "mixedlm"], NOT_ORDINARY),
     "mixedlm, age - X": NOT_ORDINARY - {"ace"},
-    "after()": set(METHODS) - {"auto", "naive", "mle", "aipw"},
+    "after()": set(METHODS) - {"auto", "aipw", "mi", "mle", "bayes"},
 }
 SUPPORTED = [(outcome, method) for outcome, method in CELLS if method not in REFUSED[outcome]]
 

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
+from censreg import NotApplicableError
 from censreg.api import build
 from censreg.numerics.derivatives import central_differences
 from censreg.outcomes.base import Outcome
@@ -49,7 +50,13 @@ def test_cut_points_match_statsmodels():
     assert_allclose(fit.bse, theirs.bse.iloc[[2, 0, 1, 3]], rtol=1e-3)
 
 
-@pytest.mark.parametrize("method", ["auto", "complete_case", "ipw", "mle", "mi"])
+@pytest.mark.parametrize("method", ["auto", "complete_case", "ipw", "aipw", "macc", "mle", "mi"])
 def test_cut_points_get_standard_errors_under_censoring(method):
     fit = build(ThreeGrades(), "y ~ cens(w, delta) + z", DATA, method, {"random_state": 0}).fit()
     assert abs(fit.params["log gap"] - np.log(1.5)) < 3.7 * fit.bse["log gap"] < 0.4
+
+
+@pytest.mark.parametrize("method", ["cmi", "tail_free", "indicator"])
+def test_a_method_for_one_predictor_refuses_cut_points(method):
+    with pytest.raises(NotApplicableError, match="one predictor"):
+        build(ThreeGrades(), "y ~ cens(w, delta) + z", DATA, method)

@@ -47,7 +47,7 @@ class TailFree(Model):
     """Replace each column by its mean given all the bounds, and free every unseen tail."""
 
     name = "tail_free"
-    needs = frozenset({Need.ROWS_STAND_ALONE})
+    needs = frozenset({Need.ROWS_STAND_ALONE, Need.SINGLE_INDEX})
     Options = TailFreeOptions
     options: TailFreeOptions
     several = True
