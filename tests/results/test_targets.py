@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from helpers import FORMULA
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import optimize, stats
+from statsmodels.tools.numdiff import approx_hess
 
 import censreg
 from censreg.simulate import OtherOutcome, Study
@@ -43,15 +44,19 @@ def test_an_accelerated_models_targets(dist):
     assert_allclose(fit.predict_survival(NEW, [0.5, 2]).iloc[0], time.sf([0.5, 2]))
 
 
-def test_a_weibulls_hazard_ratios_are_coxs():
-    data = OtherOutcome("aft").sample(5000, 0)
-    weibull, cox = (
-        np.log(model(SURVIVAL, data, "complete_case").fit().ratios(hazard=True).iloc[:, :3])
-        for model in (censreg.aft, censreg.phreg)
-    )
-    widths = [table["upper"] - table["lower"] for table in (weibull, cox)]
-    assert_allclose(weibull["hazard ratio"], cox["hazard ratio"], atol=widths[1].min() / 4)
-    assert_allclose(*widths, rtol=0.05)
+def test_a_weibulls_hazard_ratios_maximise_the_likelihood_of_proportional_hazards():
+    data = OtherOutcome("aft").sample(500, 0).query("delta == 1")
+    exog, logs = np.column_stack([np.ones(len(data)), data[["w", "z"]]]), np.log(data["time"])
+
+    def loss(params):
+        log_cumulative = exog @ params[:3] + np.exp(params[3]) * logs
+        return np.sum(np.exp(log_cumulative) - data["status"] * (log_cumulative + params[3]))
+
+    best = optimize.minimize(loss, np.zeros(4)).x
+    se = np.sqrt(np.diag(np.linalg.inv(approx_hess(best, loss))))[1:3]
+    found = np.log(censreg.aft(SURVIVAL, data).fit().ratios(hazard=True).iloc[:, :3])
+    assert_allclose(found["hazard ratio"], best[1:3], atol=1e-4)
+    assert_allclose(found["upper"] - found["lower"], 2 * 1.96 * se, rtol=1e-3)
 
 
 @pytest.mark.parametrize("method", ["auto", "mle", "mi", "ipw"])
