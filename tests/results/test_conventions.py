@@ -182,7 +182,7 @@ def test_random_effects_are_those_of_statsmodels():
     arguments = {"groups": "id", "re_formula": "~time"}
     fit = censreg.mixedlm("score ~ time + educ", data, **arguments).fit()
     expected = smf.mixedlm("score ~ time + educ", data, **arguments).fit(
-        reml=False, method="powell", xtol=1e-9, ftol=1e-14
+        reml=False, method="powell", ftol=1e-14
     )
     assert_allclose(
         pd.DataFrame(fit.random_effects), pd.DataFrame(expected.random_effects), atol=2e-3
