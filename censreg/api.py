@@ -233,9 +233,9 @@ def nls(
 @documented
 def tobit(
     formula: str, data: Frame, method: Method = "auto", *, weights: PerRow = None,
-    groups: PerRow = None, offset: PerRow = None, entry: PerRow = None, missing: Missing = "drop",
-    subset: PerRow = None, random_state: RandomState = None, n_jobs: int | None = None,
-    progress: bool | None = None, eval_env: Scope = None, **options: Any,
+    groups: PerRow = None, offset: PerRow = None, missing: Missing = "drop", subset: PerRow = None,
+    random_state: RandomState = None, n_jobs: int | None = None, progress: bool | None = None,
+    eval_env: Scope = None, **options: Any,
 ) -> Model:  # fmt: skip
     """Linear regression of a censored outcome, as in ``"cens(y, below=0) ~ x"``.
 

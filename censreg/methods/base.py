@@ -176,10 +176,9 @@ class Model(ABC):
                 f"start_params and maxiter are for a likelihood, and method={self.name!r} solves "
                 "other equations on these data. Leave them out."
             )
-        search = Search(None if start_params is None else np.asarray(start_params, float))
-        if maxiter is not None:
-            require_count("maxiter", maxiter, 1, 1_000_000)
-        return search if maxiter is None else replace(search, most_steps=maxiter)
+        most_steps = Search.most_steps if maxiter is None else maxiter
+        require_count("maxiter", most_steps, 1, 1_000_000)
+        return Search(None if start_params is None else np.asarray(start_params, float), most_steps)
 
     def results_class(self) -> type[Results]:
         """What `fit` returns."""

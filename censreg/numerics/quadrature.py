@@ -320,3 +320,9 @@ def _collect(kept: list[tuple[Array, ...]], log_integral: Array, accuracy: Accur
     heights *= share
     heights *= accuracy.weights[:, None]
     return Rule(rows, points, heights, np.where(log_integral > _FLOOR / 2, log_integral, -np.inf))
+
+
+def quantile_rule() -> tuple[Array, Array]:
+    """Probabilities, and weights with which a law's quantiles at them give its means."""
+    roots, weights = np.polynomial.legendre.leggauss(12)
+    return (roots + 1) / 2, weights / 2

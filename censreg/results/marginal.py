@@ -15,6 +15,7 @@ from censreg.design.syntax import Expression, true_name
 from censreg.design.varying import VaryingColumns
 from censreg.errors import NotApplicableError, OptionError, require_choice
 from censreg.numerics.factors import Nodes
+from censreg.numerics.quadrature import quantile_rule
 from censreg.results.coefficients import Coefficients
 from censreg.results.summary import Summary
 from censreg.typing import Array, Frame
@@ -263,5 +264,5 @@ def _possible_values(results: Results, design: Design) -> tuple[list[Array], Arr
     law, z = results.prediction_law, design.covariates["x"].matrix
     if not hasattr(law, "quantiles"):
         return [mean[None] for mean in law.means(design.x, z)], np.ones((1, 1))
-    roots, weights = np.polynomial.legendre.leggauss(12)
-    return [law.quantiles(design.x[0], z, (roots + 1) / 2)], weights[:, None] / 2
+    shares, weights = quantile_rule()
+    return [law.quantiles(design.x[0], z, shares)], weights[:, None]

@@ -10,6 +10,7 @@ import pandas as pd
 from censreg.design.design import Design
 from censreg.laws.fitted import FittedLaw
 from censreg.likelihood.univariate import UnivariateIntegrator
+from censreg.numerics.quadrature import quantile_rule
 from censreg.typing import Array
 
 if TYPE_CHECKING:
@@ -37,11 +38,11 @@ def _fixed_part(results: Results, design: Design) -> Array:
         return results.predict().to_numpy()
     joint = UnivariateIntegrator(outcome, design, law.law)
     params = np.concatenate([estimate.params, estimate.shapes, law.vector])
-    roots, weights = np.polynomial.legendre.leggauss(12)
-    shares = np.broadcast_to((roots[:, None] + 1) / 2, (len(roots), len(design)))
+    shares, weights = quantile_rule()
+    shares = np.broadcast_to(shares[:, None], (len(shares), len(design)))
     values = joint.terms.quantiles(params, shares, [joint.factor], joint.censored)
     means = [
         design.filled([each]).exog @ estimate.params
         for each in values[:, outcome.first_rows(design)]
     ]
-    return weights / 2 @ means + design.offset
+    return weights @ means + design.offset
